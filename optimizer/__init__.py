@@ -1,0 +1,1 @@
+"""Searches for a better prompt, and writes every candidate into the registry."""

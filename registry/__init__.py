@@ -1,0 +1,1 @@
+"""The event log, and everything that is decided or explained from it."""

@@ -1,0 +1,25 @@
+"""Every error that a user can cause. Each message says what happened and what to do next."""
+
+
+class PromptstemError(Exception):
+    """Something that the user can put right."""
+
+
+class InvalidInput(PromptstemError):
+    """A file, a name or a value cannot be used as it is."""
+
+
+class NotFound(PromptstemError):
+    """The registry answered, and has no such thing."""
+
+
+class Conflict(PromptstemError):
+    """The registry is not in the state that the change needs."""
+
+
+class Forbidden(PromptstemError):
+    """The token is missing or revoked, or its role does not allow this."""
+
+
+class Unavailable(PromptstemError):
+    """The registry gave no answer: it is missing, unreachable, locked, full or damaged."""

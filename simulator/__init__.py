@@ -1,0 +1,1 @@
+"""Simulated models whose true prompt quality is known. They say nothing about real models."""
