@@ -1,0 +1,147 @@
+"""Splits examples into those that a search may see and those that are held out as evidence."""
+
+import hashlib
+import json
+import unicodedata
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from promptstem.optimizer.fields import SOURCES, Entry, is_blank, read_entries
+from promptstem.optimizer.task import Task
+from promptstem.registry.errors import InvalidInput
+from promptstem.registry.examples import MUST_PASS, Example, Split
+from promptstem.registry.storable import check_storable
+
+_SPLIT_BY_QUARTER: tuple[Split, ...] = ("test", "validation", "train", "train")
+_as_json = json.JSONEncoder(ensure_ascii=False, sort_keys=True).encode
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """`test` is the held-out split. `notes` tell the user what was left out or moved."""
+
+    train: tuple[Example, ...]
+    validation: tuple[Example, ...]
+    test: tuple[Example, ...]
+    notes: tuple[str, ...] = ()
+
+
+def load_dataset(
+    task: Task, variables: Sequence[str] = (), defaults: Collection[str] = ()
+) -> Dataset:
+    """Read and split the task's examples.
+
+    The prompt's `variables` are the inputs unless the task lists them. An example may lack one
+    that is in `defaults`.
+    """
+    return split_entries(*read_entries(task, variables, defaults))
+
+
+def split_examples(
+    *,
+    examples: Iterable[Example] = (),
+    train: Iterable[Example] = (),
+    validation: Iterable[Example] = (),
+    test: Iterable[Example] = (),
+) -> Dataset:
+    """Split examples from Python as those from a task's files are split."""
+    entries = [
+        Entry(example, source, f"{source}[{index}]")
+        for source, given in zip(SOURCES, (examples, train, validation, test), strict=True)
+        for index, example in enumerate(given)
+    ]
+    if not entries:
+        raise InvalidInput("There are no examples. Pass examples, or train and validation.")
+    for example, _, place in entries:
+        if not isinstance(example, Example) or not isinstance(example.inputs, dict):
+            raise InvalidInput(f'{place} must be like Example({{"query": "..."}}, expected="...").')
+        if isinstance(example.tags, str):
+            raise InvalidInput(f"The tags of {place} must be a tuple of names, not one text.")
+        check_storable(vars(example), place)
+    return split_entries(entries)
+
+
+def split_entries(entries: Sequence[Entry], notes: Sequence[str] = ()) -> Dataset:
+    """Examples with like inputs stay together, so no search sees the twin of a held-out one."""
+    given = {entry.source for entry in entries}
+    splits: dict[Split, list[Example]] = {"train": [], "validation": [], "test": []}
+    repeated: list[Entry] = []
+    leaked: list[Entry] = []
+    for key, twins in group_by_inputs(entries).items():
+        split = _choose_split(key, twins, given)
+        if split != "test":
+            # Entries come in the order of SOURCES, so the copy that the search sees is the first.
+            leaked += [entry for entry in twins if entry.source != twins[0].source]
+            twins = [entry for entry in twins if entry.source == twins[0].source]
+        kept, repeats = _without_repeats(twins, split)
+        splits[split] += kept
+        repeated += repeats
+    notes = [
+        *notes,
+        *_note(repeated, "Repeated examples count once"),
+        *_note(leaked, "Inputs that are in two splits are kept out of the held-out evidence"),
+    ]
+    return Dataset(
+        tuple(splits["train"]), tuple(splits["validation"]), tuple(splits["test"]), tuple(notes)
+    )
+
+
+def group_by_inputs(entries: Iterable[Entry]) -> dict[bytes, list[Entry]]:
+    groups = defaultdict(list)
+    for entry in entries:
+        groups[inputs_key(entry.example.inputs)].append(entry)
+    return groups
+
+
+def inputs_key(inputs: dict[str, Any]) -> bytes:
+    """A hash that ignores the order of fields, the file's format, letter case and spacing.
+
+    It decides the splits, so a change to it would move every user's examples.
+    """
+    fields = [(plain(name), plain(value)) for name, value in inputs.items() if not is_blank(value)]
+    return hashlib.sha256(_as_json(sorted(fields)).encode()).digest()
+
+
+def plain(value: Any) -> str:
+    """A value without letter case or spacing, the same from JSON as from a table's cell."""
+    text = value if isinstance(value, str) else _as_json(value)
+    return "".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
+def _choose_split(key: bytes, twins: list[Entry], given: set[str]) -> Split:
+    if any(MUST_PASS in entry.example.tags for entry in twins):
+        return "test"
+    sources = {entry.source for entry in twins}
+    by_hash = _SPLIT_BY_QUARTER[key[0] % 4]
+    if sources == {"test"} or (by_hash == "test" and "test" not in given and len(sources) == 1):
+        return "test"
+    if sources <= {"validation", "test"} or (by_hash == "validation" and "validation" not in given):
+        return "validation"
+    return "train"
+
+
+def _without_repeats(twins: list[Entry], split: Split) -> tuple[list[Example], list[Entry]]:
+    """Held-out twins are one piece of evidence. Elsewhere, only exact copies are repeats."""
+    if len(twins) == 1:
+        return [twins[0].example], []
+    kept: dict[str, Example] = {}
+    repeats = []
+    for entry in twins:
+        is_evidence = split == "test" and MUST_PASS not in entry.example.tags
+        identity = "" if is_evidence else _as_json(vars(entry.example))
+        if identity in kept:
+            repeats.append(entry)
+        else:
+            kept[identity] = entry.example
+    return list(kept.values()), repeats
+
+
+def _note(entries: list[Entry], rule: str) -> list[str]:
+    return [f"{rule}: {list_places([entry.place for entry in entries])}."] if entries else []
+
+
+def list_places(places: Sequence[str], shown: int = 3) -> str:
+    more = f" and {len(places) - shown:,} more" if len(places) > shown else ""
+    return ", ".join(places[:shown]) + more

@@ -1,0 +1,238 @@
+"""The task file: which prompt to improve, on what examples, with which models and budget."""
+
+import json
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct, structs
+
+from promptstem.registry.errors import InvalidInput
+from promptstem.registry.files import read_text, read_toml
+from promptstem.registry.settings import (
+    InvalidSetting,
+    check_fields,
+    flat,
+    fold_name,
+    parse_settings,
+)
+
+Count = Annotated[int, Meta(ge=1)]
+Positive = Annotated[float, Meta(gt=0)]
+Amount = Annotated[float, Meta(ge=0)]
+
+_FUNCTION = re.compile(r"[\w.]+:\w+")
+# Some providers' keys are valid names too, but no name has so long a word.
+_VARIABLE_NAME = re.compile(r"(?!.*[A-Za-z0-9]{20})[A-Za-z_]\w*")
+_PASTED_KEY = re.compile(
+    r"\bsk-[\w-]{20}|://[^/\s\"]*@|[?&\"](?:api[_-]?key|key|token)(?:=|\":)", re.I
+)
+_KEEP_KEYS_OUT = (
+    "an API key must not be written in a task. Put it in an environment variable, "
+    "and give that variable's name as api_key_env."
+)
+
+
+class _Settings(Struct, frozen=True):
+    """Checked in the same way whether it is read from a file or built in Python."""
+
+    def __post_init__(self) -> None:
+        check_fields(self)
+        self._check()
+
+    def _check(self) -> None:
+        """Raise `InvalidSetting` for what the annotations cannot express."""
+
+    def _check_choice(self, key: str, built_in: tuple[str, ...]) -> None:
+        """The setting names something built in, in any letter case, or a user's function."""
+        value = getattr(self, key)
+        if value is None or _FUNCTION.fullmatch(value):
+            return
+        if fold_name(value) not in built_in:
+            choices = ", ".join(f'"{choice}"' for choice in built_in)
+            raise InvalidSetting(f'{key} must be {choices} or your own "module:function".')
+        structs.force_setattr(self, key, fold_name(value))
+
+
+class Data(_Settings, frozen=True, kw_only=True):
+    """The files of examples, relative to the task's folder, and the role of each field."""
+
+    examples: str | None = None
+    train: str | None = None
+    validation: str | None = None
+    test: str | None = None
+    inputs: tuple[str, ...] | None = None
+    expected: str | None = None
+    rationale: str | None = None
+    tags: str | None = None
+
+    def _check(self) -> None:
+        if self.examples and (self.train or self.validation):
+            raise InvalidSetting("give either examples, or train and validation, not both.")
+        roles = (*(self.inputs or ()), self.expected, self.rationale, self.tags)
+        fields = [fold_name(name) for name in roles if name]
+        if len(set(fields)) < len(fields):
+            raise InvalidSetting(
+                "a field can be only one of inputs, expected, rationale and tags, "
+                "or the model would be shown its answer."
+            )
+
+
+class Price(_Settings, frozen=True, kw_only=True):
+    """For a million tokens."""
+
+    input: Amount
+    output: Amount
+
+
+class _Options(Struct, frozen=True, kw_only=True):
+    """The settings of a Chat Completions request that a task may give."""
+
+    max_completion_tokens: Count | None = None
+    max_tokens: Count | None = None
+    temperature: Amount | None = None
+    top_p: Amount | None = None
+    frequency_penalty: float | None = None
+    presence_penalty: float | None = None
+    reasoning_effort: str | None = None
+    verbosity: str | None = None
+    service_tier: str | None = None
+    seed: int | None = None
+    stop: str | list[str] | None = None
+    logit_bias: dict[str, int] | None = None
+    response_format: dict[str, Any] | None = None
+    extra_body: dict[str, Any] | None = None
+
+
+class Model(_Settings, frozen=True, kw_only=True):
+    """An endpoint. `options` go into every request, and `timeout` is in seconds."""
+
+    name: str
+    base_url: str | None = None
+    api_key_env: str | None = None
+    price: Price | None = None
+    timeout: Positive | None = None
+    options: Annotated[dict[str, Any], flat(_Options)] = {}
+
+    def _check(self) -> None:
+        if not self.name.strip():
+            raise InvalidSetting("name is not filled in. Give the model's name at your provider.")
+        if self.api_key_env is not None and not _VARIABLE_NAME.fullmatch(self.api_key_env):
+            raise InvalidSetting(_KEEP_KEYS_OUT)
+        if _PASTED_KEY.search(_as_json([self.name, self.base_url, self.options])):
+            raise InvalidSetting(_KEEP_KEYS_OUT)
+        if self.base_url is not None and not re.fullmatch(r"https?://\S+", self.base_url, re.I):
+            raise InvalidSetting("base_url must be a URL, such as http://127.0.0.1:8000/v1.")
+        options = parse_settings(self.options, _Options, "request options")
+        given = {key: value for key, value in structs.asdict(options).items() if value is not None}
+        structs.force_setattr(self, "options", given)
+
+
+class Models(_Settings, frozen=True, kw_only=True):
+    task: Model | None = None
+    judge: Model | None = None
+    proposer: Model | None = None
+
+
+class Judge(_Settings, frozen=True, kw_only=True):
+    """`rubric` is a text for the judge model. A `metric` scores outputs without a model."""
+
+    rubric: str | None = None
+    metric: str | None = None
+
+    def _check(self) -> None:
+        if self.rubric is not None and self.metric is not None:
+            raise InvalidSetting("give either a rubric or a metric, not both.")
+        self._check_choice("metric", ("exact_match",))
+
+
+class Search(_Settings, frozen=True, kw_only=True):
+    """`proposal_prompt` is a text. What is left as None is the strategy's own choice."""
+
+    strategy: Literal["racing", "gepa"] = "racing"
+    selection: str = "pareto"
+    minibatch: Count | None = None
+    candidates: Count | None = None
+    concurrency: Annotated[int, Meta(ge=1, le=1000)] = 16
+    proposal_prompt: str | None = None
+    constraints: str | None = None
+    max_length: Count | None = None
+    seed: int = 0
+
+    def _check(self) -> None:
+        self._check_choice("selection", ("pareto", "best"))
+
+
+class Budget(_Settings, frozen=True, kw_only=True):
+    """Ceilings for a run. An optimization needs at least one."""
+
+    cost: Positive | None = None
+    calls: Count | None = None
+    iterations: Count | None = None
+    minutes: Positive | None = None
+
+
+class Task(_Settings, frozen=True, kw_only=True):
+    """Data files and the user's own modules are looked for in `folder`."""
+
+    prompt: str
+    start: Count | None = None
+    data: Data = Data()
+    models: Models = Models()
+    judge: Judge = Judge()
+    search: Search = Search()
+    budget: Budget = Budget()
+    folder: Path = Path()
+
+    def locate(self, file: str) -> Path:
+        """Where a file named in the task is. A task written on Windows works elsewhere too."""
+        if not file.isprintable():
+            raise InvalidInput(
+                f"The path {file!r} holds a control character. "
+                "A backslash starts an escape in TOML: write / between folders."
+            )
+        return self.folder / file.replace("\\", "/")
+
+
+def load_task(path: Path, *, with_models: bool = True) -> Task:
+    """Read a task file, and the rubric and the proposal prompt that it names.
+
+    Without models, a task that is still being filled in can be used to look at its data.
+    """
+    table = read_toml(path)
+    if not with_models:
+        table = {key: value for key, value in table.items() if fold_name(key) != "models"}
+    if _holds_api_key(table):
+        raise InvalidInput(f"{path}: {_KEEP_KEYS_OUT}")
+    task = parse_settings(table, Task, str(path))
+    task = structs.replace(task, folder=path.parent / task.folder)
+    judge = structs.replace(task.judge, rubric=_text_of(task.judge.rubric, task))
+    search = structs.replace(
+        task.search, proposal_prompt=_text_of(task.search.proposal_prompt, task)
+    )
+    return structs.replace(task, judge=judge, search=search)
+
+
+def _text_of(file: str | None, task: Task) -> str | None:
+    if file is None:
+        return None
+    path = task.locate(file)
+    text = read_text(path)
+    if not text.strip():
+        raise InvalidInput(f"{path} is empty. Fill it in, or take it out of the task.")
+    return text
+
+
+def _holds_api_key(table: dict[str, Any]) -> bool:
+    return any(
+        fold_name(key).endswith(("api_key", "apikey"))
+        or (isinstance(value, dict) and _holds_api_key(value))
+        for key, value in table.items()
+    )
+
+
+def _as_json(value: object) -> str:
+    try:
+        return json.dumps(value, allow_nan=False)
+    except (TypeError, ValueError):
+        raise InvalidSetting("a request's options must be JSON. Put a date in quotes.") from None

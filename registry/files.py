@@ -1,0 +1,176 @@
+"""Reads users' files as text, JSON or TOML. An error names the file, the line and the cause."""
+
+import json
+import logging
+import math
+import re
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from promptstem.registry.errors import InvalidInput
+from promptstem.registry.storable import MAX_DEPTH, escape_unstorable
+
+MAX_TEXT_BYTES = 16_000_000
+MAX_TOML_BYTES = 1_000_000
+
+_logger = logging.getLogger("promptstem")
+
+_JSON = json.JSONDecoder()
+_NOT_SPACE = re.compile(r"\S")
+_JSON_TOKEN = re.compile(
+    r"""(?P<string>"(?:[^"\\]++|\\.)*+")(?P<colon>\s*+:)?
+      | (?P<open>[\[{]) | (?P<close>[\]}])
+      | (?P<number>NaN|Infinity|\d[\d.eE+-]*+)""",
+    re.VERBOSE,
+)
+# tomllib needs memory in the square of the number of parts in a dotted key.
+_DEEP_TOML_KEY = re.compile(
+    rf"""(?:\.[ \t]*+(?:[\w-]++|"[^"\n]*+"|'[^'\n]*+')[ \t]*+){{{MAX_DEPTH}}}"""
+)
+_TOML_NOT_FINITE = re.compile(r"^[^#\n]*?[=,\[]\s*[+-]?(?:nan|inf)\b", re.MULTILINE)
+_TOO_DEEP = f"this is nested more than {MAX_DEPTH} levels deep"
+_NOT_FINITE = "a number must be finite, not NaN or infinity"
+
+
+def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
+    """The file's text, as `decode_text` gives it. `limit` is in bytes."""
+    too_large = InvalidInput(f"{path} is larger than the limit of {limit // 1_000_000} MB.")
+    try:
+        if path.is_dir():
+            raise InvalidInput(f"{path} is a folder. Name a file in it.")
+        if path.stat().st_size > limit:
+            raise too_large
+        with path.open("rb") as file:
+            data = file.read(limit + 1)  # a pipe has no size until it is read
+    except FileNotFoundError:
+        raise InvalidInput(f"{path} does not exist. Check the path.") from None
+    except OSError as error:
+        raise InvalidInput(f"{path} cannot be read: {error.strerror}.") from None
+    if len(data) > limit:
+        raise too_large
+    return decode_text(data, str(path))
+
+
+def decode_text(data: bytes, name: str) -> str:
+    """Decode UTF-8, UTF-16 with a byte-order mark, or Windows-1252, and end lines with LF."""
+    if not data:
+        return ""
+    from bs4.dammit import UnicodeDammit  # slow to import
+
+    # A fixed order, because statistical detectors misread some short texts in valid UTF-8.
+    decoded = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"])
+    text = (decoded.unicode_markup or "").replace("\r\n", "\n").replace("\r", "\n")
+    encoding = decoded.original_encoding or ""
+    is_known = encoding.startswith("utf-") or encoding == "windows-1252"
+    if not is_known or "\0" in text or (text and decoded.contains_replacement_characters):
+        raise InvalidInput(
+            f"{name} is binary, or text in an encoding that cannot be told for sure. "
+            "Save it as plain text in UTF-8."
+        )
+    if encoding == "windows-1252":
+        _warn_of_assumed_encoding(text, name)
+    return text
+
+
+def _warn_of_assumed_encoding(text: str, name: str) -> None:
+    """Other code pages use the same bytes, and only the user can tell which was meant."""
+    if sample := re.search(r"[^\0-\x7f].{0,20}", text):
+        _logger.warning(
+            "%s is not UTF-8 and was read as Windows-1252, so line %d has %r. "
+            "If that is wrong, save the file as UTF-8.",
+            name,
+            line_at(text, sample.start()),
+            sample.group(),
+        )
+
+
+def read_json(path: Path) -> Any:
+    return parse_json(read_text(path), str(path))
+
+
+def parse_json(text: str, name: str) -> Any:
+    """Parse the one JSON value in `text`, which came from the file `name`."""
+    value, end = parse_json_at(text, skip_space(text, 0), name)
+    if end < len(text):
+        raise error_at(name, line_at(text, end), "there is more text after the end of the JSON")
+    return value
+
+
+def parse_json_at(text: str, start: int, name: str) -> tuple[Any, int]:
+    """The JSON value at `start`, and the position of whatever follows it."""
+    try:
+        value, end = _JSON.raw_decode(text, start)
+    except json.JSONDecodeError as error:
+        cause = f"this is not valid JSON ({error.msg.removesuffix(' at')} at column {error.colno})"
+        if (first_line := line_at(text, start)) < error.lineno:
+            cause += f", in the value that starts on line {first_line}"
+        raise error_at(name, error.lineno, cause) from None
+    except (RecursionError, ValueError):
+        position, cause = _first_fault(text, start, len(text)) or (start, "a number is too long")
+        raise error_at(name, line_at(text, position), cause) from None
+    if fault := _first_fault(text, start, end):
+        position, cause = fault
+        raise error_at(name, line_at(text, position), cause)
+    return value, skip_space(text, end)
+
+
+def _first_fault(text: str, start: int, end: int) -> tuple[int, str] | None:
+    """The position and cause of what `json` accepts, but would be lost or could not be stored."""
+    keys_by_level: list[set[str]] = []
+    for token in _JSON_TOKEN.finditer(text, start, end):
+        string, colon, opening, closing, number = token.groups()
+        if opening:
+            keys_by_level.append(set())
+            if len(keys_by_level) > MAX_DEPTH:
+                return token.start(), _TOO_DEEP
+        elif closing:
+            keys_by_level.pop()
+        elif number:
+            if not math.isfinite(float(number)):
+                return token.start(), _NOT_FINITE
+        else:
+            value = json.loads(string) if "\\" in string else string[1:-1]
+            if "\\u" in string and escape_unstorable(value) != value:
+                return token.start(), "a string holds NUL or half of a surrogate pair"
+            if colon and value in keys_by_level[-1]:
+                return token.start(), f"the key {value!r} appears twice in one object"
+            if colon:
+                keys_by_level[-1].add(value)
+    return None
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    text = read_text(path, MAX_TOML_BYTES)
+    if key := _DEEP_TOML_KEY.search(text):
+        raise error_at(path, line_at(text, key.start()), _TOO_DEEP)
+    try:
+        return tomllib.loads(text, parse_float=_finite_float)
+    except tomllib.TOMLDecodeError as error:
+        raise InvalidInput(f"{path} is not valid TOML: {error}.") from None
+    except RecursionError:
+        raise InvalidInput(f"{path}: {_TOO_DEEP}.") from None
+    except ValueError:
+        number = _TOML_NOT_FINITE.search(text)
+        place = f", line {line_at(text, number.end())}" if number else ""
+        raise InvalidInput(f"{path}{place}: {_NOT_FINITE}.") from None
+
+
+def _finite_float(literal: str) -> float:
+    number = float(literal)
+    if not math.isfinite(number):
+        raise ValueError(literal)
+    return number
+
+
+def error_at(file: Path | str, line: int, cause: str) -> InvalidInput:
+    return InvalidInput(f"{file}, line {line}: {cause}.")
+
+
+def line_at(text: str, position: int) -> int:
+    return text.count("\n", 0, position) + 1
+
+
+def skip_space(text: str, position: int) -> int:
+    found = _NOT_SPACE.search(text, position)
+    return found.start() if found else len(text)
