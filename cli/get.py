@@ -1,0 +1,62 @@
+"""`get`, alone in its module because scripts call it often and it has to start quickly."""
+
+import json
+from dataclasses import replace
+from typing import Any
+
+import click
+
+from promptstem.cli.common import (
+    as_of_option,
+    env_option,
+    json_option,
+    pairs_option,
+    printable,
+    say,
+    session,
+    show,
+    with_messages,
+)
+from promptstem.registry.names import parse_reference
+from promptstem.registry.source import open_source
+from promptstem.registry.times import format_moment, parse_moment
+
+
+@click.command()
+@click.argument("reference", metavar="NAME[@N]")
+@env_option
+@as_of_option
+@click.option("--key", help="A user's key, to get the version that a canary gives them.")
+@pairs_option("--var", "values", help="Fill in a variable. Repeat it for each one.")
+@json_option
+def get(
+    reference: str, env: str, as_of: str | None, key: str | None, values: dict[str, Any]
+) -> None:
+    """Print the exact text that is served, or that of version N. Nothing is added to it.
+
+    A chat prompt is printed as the JSON list of messages that `add` reads.
+    """
+    name, number = parse_reference(reference)
+    source, moment = open_source(session().location), parse_moment(as_of)
+    click.get_current_context().call_on_close(source.close)
+    version = source.get(name, number, env=env, as_of=moment, key=key)
+    if moment:
+        move = source.serving(name, env=env, as_of=moment).move
+        canary = (
+            f", and {name}@{move.challenger} to {move.canary:g}% of keys" if move.canary else ""
+        )
+        say(f"At {format_moment(moment)}, {env} served {name}@{move.stable}{canary}.")
+    output = version.fill(with_messages(values, version.template)) if values else version.template
+    if session().json:
+        show(replace(version, **{"text" if isinstance(output, str) else "messages": output}))
+    elif isinstance(output, str):
+        _write(output)
+    else:
+        _write(json.dumps(output, indent=2, ensure_ascii=False) + "\n")
+
+
+def _write(text: str) -> None:
+    """A file or a pipe gets the exact bytes. A terminal does not get to obey them."""
+    stdout = click.get_binary_stream("stdout")
+    stdout.write((printable(text) if stdout.isatty() else text).encode(errors="surrogateescape"))
+    stdout.flush()

@@ -1,0 +1,219 @@
+"""`Registry`: what the command line, the server and users' programs all call."""
+
+import getpass
+import os
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from promptstem.registry import authoring, serving
+from promptstem.registry.authoring import Added, Draft
+from promptstem.registry.files import read_toml
+from promptstem.registry.names import PRODUCTION, check_label, check_name
+from promptstem.registry.promotion import governance, retreat
+from promptstem.registry.promotion.cases import read_policy
+from promptstem.registry.promotion.decision import Decision, Refused
+from promptstem.registry.promotion.policy import Policy, parse_policy
+from promptstem.registry.promotion.promote import Promotion, decide, promote
+from promptstem.registry.promotion.retreat import Retreat
+from promptstem.registry.serving import PromptSummary
+from promptstem.registry.source import DatabaseSource
+from promptstem.registry.storage.database import Reader
+from promptstem.registry.storage.location import Location, is_server, resolve
+from promptstem.registry.templates import Template
+from promptstem.registry.versions import require_prompt
+
+if TYPE_CHECKING:
+    from promptstem.registry.storage.audit import Verified
+    from promptstem.registry.storage.transaction import Transaction
+
+
+class Registry(DatabaseSource):
+    """A registry in SQLite or PostgreSQL. It is safe to share between threads.
+
+    `actor` is who the log says made each change: `PROMPTSTEM_ACTOR`, or else the login name.
+    A server's URL gives a `RemoteRegistry`, where the actor is the name of the `token`.
+    """
+
+    def __new__(cls, location: Location | None = None, **_: Any) -> "Registry":
+        if cls is Registry and is_server(resolve(location)):
+            from promptstem.registry.remote.registry import RemoteRegistry
+
+            return super().__new__(RemoteRegistry)
+        return super().__new__(cls)
+
+    def __init__(
+        self,
+        location: Location | None = None,
+        *,
+        actor: str | None = None,
+        token: str | None = None,
+    ) -> None:
+        super().__init__(resolve(location))
+        self.actor = check_label(actor or _default_actor(), "An actor's name")
+
+    def add(
+        self,
+        name: str,
+        template: Template,
+        *,
+        message: str | None = None,
+        parent: int | None = None,
+        config: dict[str, Any] | None = None,
+        variables: Sequence[str] | None = None,
+        defaults: dict[str, Any] | None = None,
+    ) -> Added:
+        """Store a text or chat messages as a version. This never changes what is served."""
+        draft = Draft(
+            template=template,
+            message=message,
+            parent=parent,
+            config=config,
+            variables=variables,
+            defaults=defaults,
+        )
+        return self._add(check_name(name), draft)
+
+    def prompts(self) -> list[PromptSummary]:
+        with self.read() as db:
+            return serving.list_prompts(db)
+
+    def promote(
+        self,
+        name: str,
+        version: int | None = None,
+        *,
+        env: str = PRODUCTION,
+        canary: float | None = None,
+        waive: Iterable[str] = (),
+        reason: str | None = None,
+        from_version: int | None = None,
+        create: bool = False,
+        dry_run: bool = False,
+    ) -> Decision:
+        """Serve a version if the rules allow it. Raises `Refused` if not, in a dry run too."""
+        request = Promotion(
+            name=name,
+            version=version,
+            env=env,
+            canary=canary,
+            waive=(waive,) if isinstance(waive, str) else tuple(waive),
+            reason=reason,
+            from_version=from_version,
+            create=create,
+        )
+        decision = self._promote(request, dry_run)
+        if decision.failures:
+            raise Refused(str(decision), decision)
+        return decision
+
+    def rollback(
+        self,
+        name: str,
+        *,
+        env: str = PRODUCTION,
+        to: int | None = None,
+        from_version: int | None = None,
+        message: str | None = None,
+    ) -> Retreat:
+        with self.write() as tx:
+            return retreat.rollback(
+                tx, name, env, to=to, from_version=from_version, message=message
+            )
+
+    def withdraw(
+        self,
+        name: str,
+        *,
+        env: str = PRODUCTION,
+        from_version: int | None = None,
+        message: str | None = None,
+    ) -> Retreat:
+        with self.write() as tx:
+            return retreat.withdraw(tx, name, env, from_version=from_version, message=message)
+
+    def approve(self, name: str, version: int, *, message: str | None = None) -> tuple[str, ...]:
+        """Returns everyone who has approved the version."""
+        with self.write() as tx:
+            return governance.approve(tx, name, version, message)
+
+    def set_policy(
+        self,
+        name: str,
+        policy: dict[str, Any] | Location,
+        *,
+        env: str = PRODUCTION,
+        create: bool = False,
+    ) -> Policy:
+        """Replace the policy with these settings, or with those of a TOML file."""
+        if isinstance(policy, dict):
+            parsed = parse_policy(policy)
+        else:
+            parsed = parse_policy(read_toml(Path(policy)), os.fspath(policy))
+        with self.write() as tx:
+            governance.set_policy(tx, name, env, parsed, create)
+        return parsed
+
+    def policy(self, name: str, *, env: str = PRODUCTION) -> Policy:
+        with self.read() as db:
+            require_prompt(db, name)
+            governance.is_new_environment(db, env)
+            return read_policy(db, name, env)
+
+    def verify(self) -> "Verified":
+        from promptstem.registry.storage.audit import verify
+
+        with self.read() as db:
+            return verify(db)
+
+    def rebuild(self) -> int:
+        from promptstem.registry.storage.audit import rebuild
+
+        with self.write() as tx:
+            return rebuild(tx)
+
+    def migrate(self) -> bool:
+        """Bring the schema up to date. Returns whether it had to be changed."""
+        return self._access.migrate()
+
+    def read(self) -> AbstractContextManager[Reader]:
+        """One consistent view of the registry."""
+        return self._access.read()
+
+    def write(self, *, create: bool = False) -> AbstractContextManager["Transaction"]:
+        """One change, under the write lock. Never call a model or the network inside it."""
+        return self._access.write(self.actor, create)
+
+    def acting_as(self, actor: str) -> Self:
+        """The same registry and connections, for changes made on someone's behalf."""
+        other = object.__new__(type(self))
+        vars(other).update(vars(self))
+        other.actor = check_label(actor, "An actor's name")
+        return other
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _add(self, name: str, draft: Draft) -> Added:
+        draft.check()
+        with self.write(create=draft.parent is None) as tx:
+            return authoring.add(tx, name, draft)
+
+    def _promote(self, request: Promotion, dry_run: bool) -> Decision:
+        if dry_run:
+            with self.read() as db:
+                return decide(db, request, datetime.now(UTC))
+        with self.write() as tx:
+            return promote(tx, request)
+
+
+def _default_actor() -> str:
+    try:
+        return os.environ.get("PROMPTSTEM_ACTOR") or getpass.getuser()
+    except (KeyError, OSError):
+        return "unknown"  # containers often run as a user with no name

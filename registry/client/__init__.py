@@ -1,0 +1,1 @@
+"""What an application uses to fetch prompts and report how they did."""

@@ -1,0 +1,5 @@
+"""Everything that can happen to a registry. Importing this package registers every type."""
+
+from promptstem.registry.events import admin, evidence, outcomes, prompts, runs
+
+__all__ = ["admin", "evidence", "outcomes", "prompts", "runs"]

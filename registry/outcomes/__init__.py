@@ -1,0 +1,1 @@
+"""How served versions did in production, and what follows from it."""

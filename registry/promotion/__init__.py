@@ -1,0 +1,1 @@
+"""The rules that decide what is served, and the only moves that change it."""

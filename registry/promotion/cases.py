@@ -1,0 +1,87 @@
+"""Reading from the log what the promotion rules need to know."""
+
+from datetime import datetime
+from itertools import pairwise
+
+import msgspec
+
+from promptstem.registry.comparison import Evidence
+from promptstem.registry.evaluations import was_evaluated
+from promptstem.registry.events.prompts import Approved, PolicySet
+from promptstem.registry.events.runs import RunStarted
+from promptstem.registry.evidence import gather_evidence
+from promptstem.registry.names import PRODUCTION
+from promptstem.registry.promotion.policy import Policy
+from promptstem.registry.promotion.rules import Case
+from promptstem.registry.serving import read_moves, served_number
+from promptstem.registry.storage import blobs
+from promptstem.registry.storage.database import Reader
+from promptstem.registry.storage.log import find_all, find_last
+from promptstem.registry.versions import Version, load_version
+
+
+def build_case(db: Reader, version: Version, env: str, now: datetime) -> Case:
+    name, policy = version.name, read_policy(db, version.name, env)
+    baseline = find_baseline(db, version, env)
+    evaluated = was_evaluated(db, name)
+    return Case(
+        version=version,
+        env=env,
+        policy=policy,
+        baseline=load_version(db, name, baseline) if baseline else None,
+        evidence=gather_evidence(db, name, version.version, baseline) if evaluated else Evidence(),
+        prompt_was_evaluated=evaluated,
+        rolled_back=was_rolled_back(db, name, version.version, env),
+        approvers=approvers(db, version) if policy.approvals else (),
+        soaked_hours=_hours_served(db, version, policy.soak.env, now) if policy.soak else 0.0,
+    )
+
+
+def read_policy(db: Reader, name: str, env: str) -> Policy:
+    found = find_last(db, PolicySet, prompt=name, env=env)
+    return msgspec.convert(blobs.load(db, found.event.policy), Policy) if found else Policy()
+
+
+def find_baseline(db: Reader, version: Version, env: str) -> int | None:
+    """What the environment serves, else what production does, else the seed of a candidate."""
+    name = version.name
+    if served := served_number(db, name, env) or served_number(db, name, PRODUCTION):
+        return served
+    if version.run and (started := find_last(db, RunStarted, run=version.run)):
+        return started.event.version
+    ancestor = version
+    while ancestor.candidate and ancestor.parents:
+        ancestor = load_version(db, name, ancestor.parents[0])
+    return None if ancestor is version else ancestor.version
+
+
+def was_rolled_back(db: Reader, name: str, version: int, env: str) -> bool:
+    """True until it is promoted there again, which takes a waiver."""
+    query = (
+        "SELECT max(position) FROM promptstem_moves"
+        " WHERE prompt = ? AND version = ? AND env = ? AND action = ?"
+    )
+
+    def last(action: str) -> int:
+        return db.value(query, name, version, env, action) or 0
+
+    rolled_back = last("rolled back")
+    return rolled_back > 0 and rolled_back > max(last("promoted"), last("canary"))
+
+
+def approvers(db: Reader, version: Version) -> tuple[str, ...]:
+    approved = find_all(db, Approved, prompt=version.name, version=version.version)
+    return tuple(approval.actor for approval in approved)
+
+
+def _hours_served(db: Reader, version: Version, env: str, now: datetime) -> float:
+    """Time as the stable version there, since it was last rolled back."""
+    moves = read_moves(db, "prompt = ? AND env = ? ORDER BY at, position", version.name, env)
+    seconds = 0.0
+    for move, following in pairwise([*moves, None]):
+        assert move
+        if move.stable == version.version:
+            seconds += ((following.at if following else now) - move.at).total_seconds()
+        elif move.action == "rolled back" and move.version == version.version:
+            seconds = 0.0
+    return seconds / 3600

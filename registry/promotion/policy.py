@@ -1,0 +1,84 @@
+"""A policy: the promotion rules of one prompt in one environment."""
+
+from typing import Annotated, Any, Literal, get_args
+
+import msgspec
+from msgspec import Meta
+
+from promptstem.registry.errors import InvalidInput
+from promptstem.registry.names import check_environment
+from promptstem.registry.settings import parse_settings
+from promptstem.registry.stats import CONFIDENCE
+from promptstem.registry.storable import check_storable
+
+DefaultRule = Literal["variables", "evidence", "not-rolled-back"]
+RuleName = Literal[
+    DefaultRule,
+    "min-score",
+    "min-examples",
+    "slices",
+    "must-pass",
+    "max-length",
+    "max-cost",
+    "model",
+    "soak",
+    "approvals",
+    "freeze",
+]
+RULE_NAMES: tuple[str, ...] = get_args(RuleName)
+
+Share = Annotated[float, Meta(ge=0, le=1)]
+Count = Annotated[int, Meta(ge=1)]
+
+
+class Soak(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    hours: Annotated[float, Meta(ge=0)]
+    env: str = "staging"
+
+
+class Policy(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """With nothing set, only the default rules apply. Scores are on the scale of 0 to 1."""
+
+    min_score: Share | None = None
+    min_gain: Share | None = None
+    max_loss: Share | None = None
+    confidence: Annotated[float, Meta(ge=0.5, lt=1)] = CONFIDENCE
+    min_examples: Count | None = None
+    slices: tuple[str, ...] = ()
+    must_pass: Share | None = None
+    max_length: Count | None = None
+    max_cost: Annotated[float, Meta(ge=0)] | None = None
+    model: str | None = None
+    soak: Soak | None = None
+    approvals: Count | None = None
+    freeze: bool | str = False  # a text says why
+    off: tuple[DefaultRule, ...] = ()
+    waivable: tuple[RuleName, ...] | None = None
+
+    def __post_init__(self) -> None:
+        if self.min_gain is not None and self.max_loss is not None:
+            raise InvalidInput("A policy asks for min_gain or tolerates max_loss, not both.")
+        if "evidence" in self.off and self.margin is not None:
+            raise InvalidInput("min_gain and max_loss belong to the evidence rule, which is off.")
+        if self.soak:
+            check_environment(self.soak.env)
+
+    @property
+    def margin(self) -> float | None:
+        """What the gain has to be shown to exceed, where the policy says."""
+        return self.min_gain if self.max_loss is None else -self.max_loss
+
+    def may_waive(self, rule: str) -> bool:
+        """Unless a policy says otherwise, one person cannot lift what others have to agree to."""
+        if self.waivable is None:
+            return rule not in ("approvals", "freeze")
+        return rule in self.waivable
+
+    def settings(self) -> dict[str, Any]:
+        settings: dict[str, Any] = msgspec.to_builtins(self)
+        return settings
+
+
+def parse_policy(settings: dict[str, Any], source: str = "The policy") -> Policy:
+    check_storable(settings, source)
+    return parse_settings(settings, Policy, source)

@@ -1,0 +1,148 @@
+"""Promotion: the one way for a version to enter an environment."""
+
+from dataclasses import asdict, dataclass, replace
+from datetime import datetime
+from statistics import fmean
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from promptstem.registry.errors import Conflict, InvalidInput
+from promptstem.registry.events.admin import EnvironmentCreated
+from promptstem.registry.events.prompts import Promoted, PromotionRefused
+from promptstem.registry.evidence import tried_versions
+from promptstem.registry.names import PRODUCTION, did_you_mean
+from promptstem.registry.promotion.cases import build_case
+from promptstem.registry.promotion.decision import Decision, Refused
+from promptstem.registry.promotion.governance import is_new_environment
+from promptstem.registry.promotion.policy import RULE_NAMES
+from promptstem.registry.promotion.rules import Case, judge
+from promptstem.registry.refs import Ref
+from promptstem.registry.serving import Move, last_move
+from promptstem.registry.storable import check_storable
+from promptstem.registry.storage import blobs
+from promptstem.registry.storage.database import Reader
+from promptstem.registry.storage.log import read_positions
+from promptstem.registry.times import from_micros
+from promptstem.registry.versions import load_version, load_versions, require_prompt
+
+if TYPE_CHECKING:
+    from promptstem.registry.storage.transaction import Transaction
+
+
+@dataclass(frozen=True, kw_only=True)
+class Promotion:
+    """A request. Without a version it asks for the best one on held-out evidence."""
+
+    name: str
+    version: int | None = None
+    env: str = PRODUCTION
+    canary: float | None = None
+    waive: tuple[str, ...] = ()
+    reason: str | None = None
+    from_version: int | None = None
+    create: bool = False
+
+    def __post_init__(self) -> None:
+        check_storable(self.reason, "The reason")
+        for rule in self.waive:
+            if rule not in RULE_NAMES:
+                hint = did_you_mean(rule, RULE_NAMES) or f" The rules: {', '.join(RULE_NAMES)}."
+                raise InvalidInput(f"There is no rule named {rule!r}.{hint}")
+        if self.waive and not (self.reason or "").strip():
+            raise InvalidInput("A waiver needs a reason, which is recorded with it.")
+        if self.canary is not None and not 0 < self.canary <= 100:
+            raise InvalidInput(f"A canary is over 0 and up to 100 percent, not {self.canary:g}.")
+
+
+def promote(tx: "Transaction", request: Promotion) -> Decision:
+    """Decide, and record the decision whichever way it goes. The caller commits it."""
+    decision = decide(tx, request, from_micros(tx.now))
+    if decision.unchanged:
+        return decision
+    name, env, version = decision.name, decision.env, decision.version
+    if decision.failures:
+        tx.append(PromotionRefused(name, env, version, tx.put(asdict(decision))))
+        return decision
+    if is_new_environment(tx, env, request.create):
+        tx.append(EnvironmentCreated(env))
+    decision = replace(decision, promoted=True)
+    recorded, reason = tx.put(asdict(decision)), tx.put_text(request.reason)
+    tx.append(Promoted(name, env, version, recorded, decision.previous, decision.canary, reason))
+    return decision
+
+
+def decide(db: Reader, request: Promotion, now: datetime) -> Decision:
+    name, env = request.name, request.env
+    is_new_environment(db, env, request.create)
+    move = last_move(db, name, env)
+    number = _best(db, request, move, now) if request.version is None else request.version
+    version = load_version(db, name, number).servable()
+    check_from(name, env, move, request.from_version)
+    stable = move.stable if move else None
+    canary = None if request.canary == 100 else request.canary
+    asked = Decision(name=name, version=number, env=env, previous=stable, canary=canary)
+    if number == stable:
+        return replace(asked, unchanged=True, canary=None)
+    if canary and stable is None:
+        raise Conflict(f"A canary needs a stable version beside it, and {env} serves none.")
+    waive = set(request.waive)
+    if move and move.challenger:
+        if number != move.challenger:
+            raise Conflict(
+                f"{name}@{move.challenger} is on trial in {env}. "
+                "Promote it in full or roll it back first."
+            )
+        if canary == move.canary:
+            return replace(asked, unchanged=True)
+        waive |= _waived_for_canary(db, move)
+    case = build_case(db, version, env, now)
+    baseline = case.baseline.version if case.baseline else None
+    return replace(
+        asked, baseline=baseline, verdicts=judge(case, waive), comparison=case.comparison
+    )
+
+
+def check_from(name: str, env: str, move: Move | None, expected: int | None) -> None:
+    """Guards a change against one that somebody else has just made."""
+    served = move.served if move else ()
+    if expected is not None and expected not in served:
+        serves = " and ".join(f"{name}@{number}" for number in served) or "nothing"
+        raise Conflict(f"{env} serves {serves}, not {name}@{expected}. Nothing was changed.")
+
+
+def load_decision(db: Reader, ref: Ref) -> Decision:
+    return msgspec.convert(blobs.load(db, ref), Decision)
+
+
+def _waived_for_canary(db: Reader, move: Move) -> set[str]:
+    """What was waived to start a canary stays waived as it grows, except for a freeze."""
+    promoted: Promoted = read_positions(db, [move.position])[move.position].event
+    verdicts = load_decision(db, promoted.decision).verdicts
+    return {verdict.rule for verdict in verdicts if verdict.status == "waived"} - {"freeze"}
+
+
+def _best(db: Reader, request: Promotion, move: Move | None, now: datetime) -> int:
+    name, env = request.name, request.env
+    require_prompt(db, name)
+    tried = set(tried_versions(db, name)) - {move.stable if move else None}
+    versions = load_versions(db, name, sorted(filter(None, tried))).values()
+    cases = [build_case(db, version, env, now) for version in versions if not version.redacted]
+    ranked = sorted(filter(_looks_better, cases), key=_merit, reverse=True)
+    if not ranked:
+        raise Refused(
+            f"Nothing was promoted: no version of {name} does better on held-out examples than "
+            f"what {env} serves. Run `promptstem eval TASK`, or name one: {name}@N."
+        )
+    passing = (c for c in ranked if all(v.status != "fail" for v in judge(c, request.waive)))
+    return next(passing, ranked[0]).version.version
+
+
+def _looks_better(case: Case) -> bool:
+    if case.baseline is None or case.baseline.version == case.version.version:
+        return bool(case.evidence.scores)
+    return case.comparison is not None and case.comparison.gain.estimate > 0
+
+
+def _merit(case: Case) -> tuple[float, float]:
+    return case.comparison.gain.estimate if case.comparison else 0.0, fmean(case.evidence.scores)

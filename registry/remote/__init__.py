@@ -1,0 +1,1 @@
+"""A registry behind `promptstem serve`, reached over HTTP."""

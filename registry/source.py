@@ -1,0 +1,75 @@
+"""Where prompts are fetched from: a database or a server. Nothing here is slow to import."""
+
+from abc import ABC, abstractmethod
+from datetime import datetime
+
+from promptstem.registry.errors import InvalidInput
+from promptstem.registry.names import PRODUCTION
+from promptstem.registry.serving import Serving, read_serving
+from promptstem.registry.storage.access import Access
+from promptstem.registry.storage.location import Location, is_server, resolve
+from promptstem.registry.times import parse_moment
+from promptstem.registry.versions import Version, load_version
+
+
+class Source(ABC):
+    location: str
+
+    @abstractmethod
+    def show(self, name: str, version: int) -> Version:
+        """Any version, even a redacted one."""
+
+    @abstractmethod
+    def serving(
+        self, name: str, *, env: str = PRODUCTION, as_of: datetime | str | None = None
+    ) -> Serving:
+        """What an environment serves, or served at a past moment."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def get(
+        self,
+        name: str,
+        version: int | None = None,
+        *,
+        env: str = PRODUCTION,
+        as_of: datetime | str | None = None,
+        key: object = None,
+    ) -> Version:
+        """A version by number, or the one that `env` serves to `key`. Nothing is cached."""
+        if version is None:
+            return self.serving(name, env=env, as_of=as_of).choose(key).servable()
+        if as_of is not None:
+            raise InvalidInput("A version never changes. Ask by number or by time, not both.")
+        return self.show(name, version).servable()
+
+
+class DatabaseSource(Source):
+    def __init__(self, location: str, *, migrates: bool = True) -> None:
+        self.location = location
+        self._access = Access(location, migrates=migrates)
+
+    def show(self, name: str, version: int) -> Version:
+        with self._access.read() as db:
+            return load_version(db, name, version)
+
+    def serving(
+        self, name: str, *, env: str = PRODUCTION, as_of: datetime | str | None = None
+    ) -> Serving:
+        with self._access.read() as db:
+            return read_serving(db, name, env, parse_moment(as_of))
+
+    def close(self) -> None:
+        self._access.close()
+
+
+def open_source(
+    location: Location | None, *, token: str | None = None, migrates: bool = True
+) -> Source:
+    resolved = resolve(location)
+    if is_server(resolved):
+        from promptstem.registry.remote.source import ServerSource
+
+        return ServerSource(resolved, token)
+    return DatabaseSource(resolved, migrates=migrates)

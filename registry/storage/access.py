@@ -1,0 +1,69 @@
+"""Opening a registry's database: when it is created, and when it is migrated."""
+
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING
+
+from promptstem.registry.storage.database import Database, Outdated, Reader
+from promptstem.registry.storage.drivers import NoRegistry
+from promptstem.registry.storage.location import is_postgres
+
+if TYPE_CHECKING:
+    from promptstem.registry.storage.store import Store
+    from promptstem.registry.storage.transaction import Transaction
+
+
+class Access:
+    def __init__(self, location: str, *, migrates: bool = True) -> None:
+        self.database = Database(location)
+        # Others share a PostgreSQL, and one laptop's upgrade must not strand them.
+        self._migrates = migrates and not is_postgres(location)
+        self._store: Store | None = None
+        self._opened = False
+
+    def read(self) -> AbstractContextManager[Reader]:
+        self._open(create=False)
+        return self.database.read()
+
+    def write(self, actor: str, create: bool) -> AbstractContextManager["Transaction"]:
+        self._open(create)
+        return self._writer().write(actor)
+
+    def migrate(self) -> bool:
+        try:
+            self._look()
+        except Outdated:
+            self._writer().migrate()
+            return True
+        return False
+
+    def close(self) -> None:
+        self.database.close()
+        if self._store:
+            self._store.close()
+
+    def _open(self, create: bool) -> None:
+        if self._opened:
+            return
+        try:
+            self._look()
+        except NoRegistry:
+            if not create:
+                raise
+            self._writer().migrate()
+        except Outdated:
+            if not self._migrates:
+                raise
+            self._writer().migrate()
+        self._opened = True
+
+    def _look(self) -> None:
+        with self.database.read():
+            pass
+
+    def _writer(self) -> "Store":
+        if self._store is None:
+            # SQLModel takes half a second to import, which reads are spared.
+            from promptstem.registry.storage.store import Store
+
+            self._store = Store(self.database)
+        return self._store

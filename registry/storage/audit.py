@@ -1,0 +1,126 @@
+"""Checking a registry against its log, and recreating its projections from it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from operator import itemgetter
+
+from promptstem.registry.errors import PromptstemError
+from promptstem.registry.events.admin import Redacted
+from promptstem.registry.events.base import decode
+from promptstem.registry.refs import REF_IN_PAYLOAD
+from promptstem.registry.storage import blobs
+from promptstem.registry.storage.chain import Head, StoredEvent, broken_link, read_batches
+from promptstem.registry.storage.database import Reader
+from promptstem.registry.storage.projections import Rows, project
+from promptstem.registry.storage.tables import PROJECTIONS, Base
+from promptstem.registry.storage.transaction import Transaction
+
+_MAX_REMEMBERED_BLOBS = 200_000
+
+
+class Damaged(PromptstemError):
+    """The registry is not what its log's hashes say."""
+
+
+@dataclass(frozen=True)
+class Verified:
+    events: int
+    head: str
+
+
+def verify(db: Reader) -> Verified:
+    """Check every hash, every blob that an event names, and every projected row."""
+    check_blobs = _BlobCheck(db)
+    head = Head()
+    for batch in _linked_batches(db):
+        check_blobs(batch)
+        _check_projections(db, batch)
+        head = Head(batch[-1].position, batch[-1].recorded_at, batch[-1].hash)
+    _check_tail(db, head.position)
+    return Verified(head.position, head.hash)
+
+
+def rebuild(tx: Transaction) -> int:
+    """Recreate the projections, unless the log itself is damaged. Returns the number of events."""
+    for table in PROJECTIONS:
+        tx.execute(f"DELETE FROM {table.__tablename__}")
+    for batch in _linked_batches(tx):
+        tx.insert(_projected(batch))
+    return tx.head.position
+
+
+def _linked_batches(db: Reader) -> Iterator[list[StoredEvent]]:
+    before: Head | StoredEvent = Head()
+    for batch in read_batches(db):
+        for event in batch:
+            if fault := broken_link(before, event):
+                raise Damaged(f"{fault} Restore the registry from a backup.")
+            before = event
+        yield batch
+
+
+def _projected(batch: list[StoredEvent]) -> Rows:
+    return project((e, decode(e.type, e.schema_version, e.payload)) for e in batch)
+
+
+def _check_projections(db: Reader, batch: list[StoredEvent]) -> None:
+    rows = _projected(batch)
+    for table in PROJECTIONS:
+        names = table.table().columns.keys()
+        query = (
+            f"SELECT {', '.join(names)} FROM {table.__tablename__} WHERE position BETWEEN ? AND ?"
+        )
+        found = set(db.rows(query, batch[0].position, batch[-1].position))
+        if different := found.symmetric_difference(map(itemgetter(*names), rows[table])):
+            raise Damaged(
+                f"The log is whole, but the table {table.__tablename__} disagrees with event "
+                f"{min(row[0] for row in different)}. Run `promptstem rebuild`."
+            )
+
+
+def _check_tail(db: Reader, last: int) -> None:
+    """A chain cannot show that its end was cut off, but rows made from that end can."""
+
+    def first_orphan(table: type[Base]) -> int | None:
+        query = f"SELECT min(position) FROM {table.__tablename__} WHERE position > ?"
+        position: int | None = db.value(query, last)
+        return position
+
+    if orphans := list(filter(None, map(first_orphan, PROJECTIONS))):
+        raise Damaged(
+            f"Event {min(orphans)} was removed: the log ends at event {last}. "
+            "Restore the registry from a backup."
+        )
+
+
+class _BlobCheck:
+    def __init__(self, db: Reader) -> None:
+        self._db = db
+        self._checked: set[str] = set()
+        self._redacted: dict[str, str] = {}
+        query = (
+            "SELECT type, schema_version, payload FROM promptstem_events"
+            " WHERE stream = 'redactions' ORDER BY position"
+        )
+        for row in db.rows(query):
+            if isinstance(event := decode(*row), Redacted):
+                self._redacted.update(event.blobs.items())
+
+    def __call__(self, batch: list[StoredEvent]) -> None:
+        if len(self._checked) > _MAX_REMEMBERED_BLOBS:
+            self._checked.clear()
+        named = set(REF_IN_PAYLOAD.findall("".join(event.payload for event in batch)))
+        query = "SELECT id, digest, salt, content FROM promptstem_blobs WHERE id IN (...)"
+        rows = self._db.among(query, values=sorted(named - self._checked))
+        self._checked.update(row[0] for row in rows if self._is_intact(*row))
+        if faulty := named - self._checked:
+            event = next(e for e in batch if faulty.intersection(REF_IN_PAYLOAD.findall(e.payload)))
+            raise Damaged(
+                f"The content of event {event.position} ({event.type}) was altered or removed. "
+                "Restore the registry from a backup."
+            )
+
+    def _is_intact(self, ref: str, digest: str | None, salt: str, content: str) -> bool:
+        if ref in self._redacted:
+            return digest is None and blobs.commitment(salt, content) == self._redacted[ref]
+        return blobs.ref_for(salt, content) == ref and blobs.digest(content) == digest

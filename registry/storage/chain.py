@@ -1,0 +1,67 @@
+"""The stored form of an event, and the hash that ties it to the one before."""
+
+from collections.abc import Iterator
+from hashlib import sha256
+from typing import NamedTuple
+
+from promptstem.registry.storage.database import Reader
+
+GENESIS = "0" * 64
+
+
+class StoredEvent(NamedTuple):
+    position: int
+    stream: str
+    type: str
+    schema_version: int
+    actor: str
+    recorded_at: int
+    payload: str
+    previous_hash: str
+    hash: str = ""
+
+    def expected_hash(self) -> str:
+        # No field can hold a NUL, so no two events join to the same bytes.
+        covered = (
+            f"{self.position}\0{self.stream}\0{self.type}\0{self.schema_version}\0"
+            f"{self.actor}\0{self.recorded_at}\0{self.payload}\0{self.previous_hash}"
+        )
+        return sha256(covered.encode()).hexdigest()
+
+
+class Head(NamedTuple):
+    position: int = 0
+    recorded_at: int = 0
+    hash: str = GENESIS
+
+
+def read_head(db: Reader) -> Head:
+    row = db.row(
+        "SELECT position, recorded_at, hash FROM promptstem_events ORDER BY position DESC LIMIT 1"
+    )
+    return Head(*row or ())
+
+
+def read_batches(db: Reader, after: int = 0, size: int = 2000) -> Iterator[list[StoredEvent]]:
+    """The log in order, a bounded piece at a time."""
+    columns = ", ".join(StoredEvent._fields)
+    query = f"SELECT {columns} FROM promptstem_events WHERE position > ? ORDER BY position LIMIT ?"
+    while batch := list(map(StoredEvent._make, db.rows(query, after, size))):
+        yield batch
+        after = batch[-1].position
+
+
+def broken_link(before: Head | StoredEvent, event: StoredEvent) -> str | None:
+    """What is wrong with `event` as the successor of `before`, if anything."""
+    first, last = before.position + 1, event.position - 1
+    if first == last:
+        return f"Event {first} was removed."
+    if first < last:
+        return f"Events {first} to {last} were removed."
+    if event.position != first or event.hash != event.expected_hash():
+        return f"Event {event.position} ({event.type}) was altered."
+    if event.previous_hash != before.hash:
+        return f"Event {before.position} was rewritten: event {event.position} follows another."
+    if event.recorded_at < before.recorded_at:
+        return f"Event {event.position} is dated before event {before.position}."
+    return None

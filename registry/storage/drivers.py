@@ -1,0 +1,152 @@
+"""All that differs between SQLite and PostgreSQL."""
+
+import os
+import sqlite3
+import time
+from pathlib import Path
+from typing import Any, Protocol
+
+from promptstem.registry.errors import InvalidInput, Unavailable
+from promptstem.registry.storage.location import DEFAULT_PATH, is_postgres, without_password
+
+LOCK_TIMEOUT_SECONDS = 30
+
+
+class NoRegistry(Unavailable):
+    def __init__(self, location: str) -> None:
+        super().__init__(
+            f"There is no registry at {without_password(location)}. "
+            "`promptstem add` creates one; --registry or PROMPTSTEM_REGISTRY names another."
+        )
+
+
+class Driver(Protocol):
+    """Connections are in autocommit mode: each transaction starts with one of these statements."""
+
+    dialect: str
+    marker: str
+    begin_read: str
+    begin_write: str
+    begin_migration: str
+    find_table: str
+
+    @property
+    def error(self) -> type[Exception]: ...
+
+    def connect(self) -> Any: ...
+
+    def prepare(self) -> None:
+        """Make the place where a new registry's tables go."""
+
+    def identity(self) -> object:
+        """Changes when open connections no longer reach the registry. None forbids reuse."""
+
+
+def driver_for(location: str) -> Driver:
+    return Postgres(location) if is_postgres(location) else SQLite(Path(location))
+
+
+class SQLite:
+    dialect = "sqlite"
+    marker = "?"
+    begin_read = "BEGIN"
+    begin_write = begin_migration = "BEGIN IMMEDIATE"
+    find_table = "SELECT 1 FROM sqlite_master WHERE name = ?"
+    error = sqlite3.DatabaseError
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._writable_folder = os.access(path.parent, os.W_OK) or not path.parent.exists()
+
+    def connect(self) -> sqlite3.Connection:
+        return self._open("immutable=1" if self._is_sealed() else "mode=rw")
+
+    def prepare(self) -> None:
+        folder = self._path.parent
+        folder.mkdir(parents=True, exist_ok=True)
+        if folder.name == DEFAULT_PATH.parent.name:
+            (folder / ".gitignore").write_text("*\n")
+        deadline = time.monotonic() + LOCK_TIMEOUT_SECONDS
+        # The switch to WAL ignores the busy timeout when processes race to create the file.
+        while not self._switch_to_wal(last_try=time.monotonic() > deadline):
+            time.sleep(0.01)
+
+    def identity(self) -> object:
+        try:
+            file = self._path.stat()
+        except (FileNotFoundError, NotADirectoryError):
+            raise NoRegistry(str(self._path)) from None
+        return None if self._is_sealed() else (file.st_dev, file.st_ino)
+
+    def _is_sealed(self) -> bool:
+        """Without a writer's WAL, SQLite can read a read-only folder only as never changing."""
+        return not self._writable_folder and not Path(f"{self._path}-wal").exists()
+
+    def _switch_to_wal(self, last_try: bool) -> bool:
+        try:
+            connection = self._open("mode=rwc")
+            connection.execute("PRAGMA journal_mode = WAL")
+            connection.close()
+        except sqlite3.OperationalError as error:
+            if last_try or not error.sqlite_errorname.startswith("SQLITE_BUSY"):
+                raise
+            return False
+        return True
+
+    def _open(self, mode: str) -> sqlite3.Connection:
+        connection = sqlite3.connect(
+            f"{self._path.as_uri()}?{mode}",
+            uri=True,
+            timeout=LOCK_TIMEOUT_SECONDS,
+            isolation_level=None,
+            check_same_thread=False,
+        )
+        # Without secure_delete, pages that SQLite reshuffles keep copies that `redact` would miss.
+        connection.executescript(
+            "PRAGMA synchronous = FULL; PRAGMA secure_delete = ON; PRAGMA cache_size = -32000"
+        )
+        return connection
+
+
+class Postgres:
+    dialect = "postgresql+psycopg"
+    marker = "%s"
+    begin_read = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
+    # The lock comes before the first query, so that the transaction sees the true head.
+    begin_write = (
+        f"BEGIN; SET LOCAL lock_timeout = '{LOCK_TIMEOUT_SECONDS}s';"
+        " LOCK TABLE promptstem_events IN EXCLUSIVE MODE"
+    )
+    begin_migration = (
+        "BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock(hashtext('promptstem'))"
+    )
+    find_table = "SELECT 1 FROM pg_class WHERE relname = ? AND pg_table_is_visible(oid)"
+
+    def __init__(self, url: str) -> None:
+        try:
+            import psycopg
+        except ImportError:
+            raise InvalidInput("PostgreSQL needs promptstem's `postgres` extra.") from None
+        try:
+            given = psycopg.conninfo.conninfo_to_dict(url)
+        except psycopg.Error:
+            # The library's message would quote the password.
+            raise InvalidInput(
+                f"{without_password(url)} is not a valid PostgreSQL URL. "
+                "Percent-encode any special character in the password."
+            ) from None
+        self._psycopg = psycopg
+        self._settings: dict[str, Any] = {"connect_timeout": 5, "tcp_user_timeout": 10_000} | given
+        self.error = psycopg.Error
+
+    def connect(self) -> Any:
+        # Prepared statements do not survive PgBouncer.
+        return self._psycopg.connect(
+            autocommit=True, prepare_threshold=None, client_encoding="utf8", **self._settings
+        )
+
+    def prepare(self) -> None:
+        """The database itself is its administrator's to create."""
+
+    def identity(self) -> object:
+        return True

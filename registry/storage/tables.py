@@ -1,0 +1,157 @@
+"""The schema. Events and blobs are the truth; `rebuild` recreates every other table from them."""
+
+from functools import cache
+from typing import Any
+
+from sqlalchemy import BigInteger, Double, Index, Insert, Integer, MetaData, Table, Text
+from sqlalchemy.orm import registry
+from sqlmodel import Field, SQLModel
+
+# The host application may use SQLModel too.
+metadata = MetaData()
+
+
+class Base(SQLModel, registry=registry(metadata=metadata)):
+    @classmethod
+    def table(cls) -> Table:
+        return metadata.tables[str(cls.__tablename__)]
+
+    @classmethod
+    @cache
+    def insertion(cls) -> Insert:
+        return cls.table().insert()
+
+
+def _position() -> Any:
+    # SQLite orders a table by its key only when that is spelt INTEGER.
+    column: Any = BigInteger().with_variant(Integer, "sqlite")
+    return Field(primary_key=True, sa_type=column, sa_column_kwargs={"autoincrement": False})
+
+
+def _text(**options: Any) -> Any:
+    return Field(sa_type=Text, **options)
+
+
+def _micros() -> Any:
+    return Field(sa_type=BigInteger)
+
+
+def _real() -> Any:
+    return Field(sa_type=Double)
+
+
+class EventRow(Base, table=True):
+    __tablename__ = "promptstem_events"
+    __table_args__ = (
+        Index("promptstem_events_stream", "stream", "position"),
+        Index("promptstem_events_previous", "previous_hash", unique=True),
+    )
+
+    position: int = _position()
+    stream: str = _text()
+    type: str = _text()
+    schema_version: int
+    actor: str = _text()
+    recorded_at: int = _micros()
+    payload: str = _text()  # text, because JSONB would reorder the bytes that were hashed
+    previous_hash: str = _text()
+    hash: str = _text()
+
+
+class BlobRow(Base, table=True):
+    __tablename__ = "promptstem_blobs"
+    __table_args__ = (Index("promptstem_blobs_digest", "digest", unique=True),)
+
+    id: str = _text(primary_key=True)
+    digest: str | None = _text()  # None once redacted
+    salt: str = _text()
+    content: str = _text()
+
+
+class VersionRow(Base, table=True):
+    __tablename__ = "promptstem_versions"
+    __table_args__ = (
+        Index("promptstem_versions_number", "prompt", "version", unique=True),
+        Index("promptstem_versions_content", "content", "prompt"),
+        Index("promptstem_versions_written", "prompt", "candidate", "version"),
+    )
+
+    position: int = _position()
+    prompt: str = _text()
+    version: int
+    content: str = _text()
+    parent: int | None
+    second_parent: int | None
+    parents_inferred: bool
+    origin: str = _text()
+    candidate: bool
+    run: int | None
+    source: str | None = _text()
+    author: str = _text()
+    message: str | None = _text()
+    created_at: int = _micros()
+
+
+class MoveRow(Base, table=True):
+    """One change to an environment, with what it serves from then on."""
+
+    __tablename__ = "promptstem_moves"
+    __table_args__ = (
+        Index("promptstem_moves_time", "prompt", "env", "at", "position"),
+        Index("promptstem_moves_version", "prompt", "version", "env", "action", "position"),
+    )
+
+    position: int = _position()
+    prompt: str = _text()
+    env: str = _text()
+    action: str = _text()
+    version: int | None  # the one that was promoted, rolled back or withdrawn
+    stable: int | None
+    canary: float | None = _real()  # the percentage of keys that get `version`
+    actor: str = _text()
+    at: int = _micros()
+
+
+class EvaluationRow(Base, table=True):
+    __tablename__ = "promptstem_evaluations"
+    __table_args__ = (
+        Index("promptstem_evaluations_version", "prompt", "version"),
+        Index("promptstem_evaluations_run", "run"),
+    )
+
+    position: int = _position()
+    prompt: str = _text()
+    version: int
+    example: str = _text()
+    inputs: str = _text()
+    split: str = _text()
+    setup: str = _text()
+    score: float | None = _real()
+    model: str | None = _text()
+    cost: float | None = _real()
+    run: int | None
+
+
+class TimelineRow(Base, table=True):
+    """An index of each prompt's events, less the bulk ones."""
+
+    __tablename__ = "promptstem_timeline"
+    __table_args__ = (
+        Index("promptstem_timeline_page", "prompt", "minor", "position"),
+        Index("promptstem_timeline_type", "prompt", "type", "position"),
+        Index("promptstem_timeline_version", "prompt", "type", "version", "position"),
+        Index("promptstem_timeline_run", "run", "type", "position"),
+    )
+
+    position: int = _position()
+    prompt: str = _text()
+    type: str = _text()
+    version: int | None
+    env: str | None = _text()
+    run: int | None
+    minor: bool  # hidden from `log` unless asked for
+    actor: str = _text()
+    at: int = _micros()
+
+
+PROJECTIONS: tuple[type[Base], ...] = (VersionRow, MoveRow, EvaluationRow, TimelineRow)

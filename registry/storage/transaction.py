@@ -1,0 +1,86 @@
+"""One change to a registry, made under its write lock."""
+
+import os
+import time
+from typing import Any
+
+from sqlalchemy import Connection
+
+from promptstem.registry.events.base import Event, encode
+from promptstem.registry.refs import Ref
+from promptstem.registry.storage import blobs
+from promptstem.registry.storage.chain import Head, StoredEvent, read_head
+from promptstem.registry.storage.database import Reader
+from promptstem.registry.storage.drivers import Driver
+from promptstem.registry.storage.projections import Columns, Rows, project
+from promptstem.registry.storage.tables import BlobRow, EventRow
+
+_MAX_PENDING_EVENTS = 2000
+
+
+class Transaction(Reader):
+    """Reads see what it has put and appended. Rows are sent in batches, just before they do."""
+
+    def __init__(self, connection: Connection, driver: Driver, actor: str) -> None:
+        super().__init__(connection.connection.driver_connection, driver)
+        self.actor = actor
+        self._sql = connection
+        self._blobs: dict[str, Columns] = {}
+        self._events: list[tuple[StoredEvent, Event]] = []
+        self.head = read_head(self)
+        # The log's time never goes backwards, even when the clock does.
+        self.now = max(time.time_ns() // 1000, self.head.recorded_at)
+
+    def put(self, value: Any) -> Ref:
+        """Store a JSON value, once. Users' values are to pass `check_storable` first."""
+        content = blobs.encode_blob(value)
+        digest = blobs.digest(content)
+        if digest not in self._blobs:
+            if stored := super().execute(blobs.FIND_BY_DIGEST, digest).fetchall():
+                return Ref(stored[0][0])
+            salt = os.urandom(16).hex()
+            ref = blobs.ref_for(salt, content)
+            self._blobs[digest] = {"id": ref, "digest": digest, "salt": salt, "content": content}
+        return Ref(self._blobs[digest]["id"])
+
+    def put_text(self, text: str | None) -> Ref | None:
+        """For optional messages and reasons."""
+        return self.put(text) if text else None
+
+    def append(self, event: Event) -> int:
+        """Add an event to the log, and return its position."""
+        unsealed = StoredEvent(
+            position=self.head.position + 1,
+            stream=event.stream,
+            type=event.type,
+            schema_version=event.schema_version(),
+            actor=self.actor,
+            recorded_at=self.now,
+            payload=encode(event),
+            previous_hash=self.head.hash,
+        )
+        return self.append_stored(unsealed._replace(hash=unsealed.expected_hash()), event)
+
+    def append_stored(self, stored: StoredEvent, event: Event) -> int:
+        """Add an event that already has its place in the chain, as one from a backup does."""
+        self._events.append((stored, event))
+        self.head = Head(stored.position, stored.recorded_at, stored.hash)
+        if len(self._events) >= _MAX_PENDING_EVENTS:
+            self.flush()
+        return stored.position
+
+    def execute(self, sql: str, *parameters: Any) -> Any:
+        if self._events or self._blobs:
+            self.flush()
+        return super().execute(sql, *parameters)
+
+    def flush(self) -> None:
+        new_blobs, self._blobs = self._blobs, {}
+        events, self._events = self._events, []
+        self.insert({BlobRow: list(new_blobs.values())})
+        self.insert({EventRow: [stored._asdict() for stored, _ in events], **project(events)})
+
+    def insert(self, rows: Rows) -> None:
+        for table, columns in rows.items():
+            if columns:
+                self._sql.execute(table.insertion(), columns)

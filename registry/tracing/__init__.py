@@ -1,0 +1,1 @@
+"""Explanations of a prompt's history. Everything here only reads."""

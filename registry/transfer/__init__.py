@@ -1,0 +1,1 @@
+"""Moving a history in and out: git, backups and other tools."""

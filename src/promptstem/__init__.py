@@ -1,0 +1,48 @@
+"""An event-sourced prompt registry with a built-in optimizer."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from promptstem.optimizer.api import evaluate as evaluate
+    from promptstem.optimizer.api import optimize as optimize
+    from promptstem.registry.api import Registry as Registry
+    from promptstem.registry.client.client import Client as Client
+    from promptstem.registry.client.prompt import Prompt as Prompt
+    from promptstem.registry.errors import Conflict as Conflict
+    from promptstem.registry.errors import Forbidden as Forbidden
+    from promptstem.registry.errors import InvalidInput as InvalidInput
+    from promptstem.registry.errors import NotFound as NotFound
+    from promptstem.registry.errors import PromptstemError as PromptstemError
+    from promptstem.registry.errors import Unavailable as Unavailable
+    from promptstem.registry.examples import Example as Example
+    from promptstem.registry.promotion.decision import Refused as Refused
+    from promptstem.registry.versions import Version as Version
+
+# Imported on first use, so that an application that only fetches prompts starts quickly.
+_MODULES = {
+    "Client": "registry.client.client",
+    "Conflict": "registry.errors",
+    "Example": "registry.examples",
+    "Forbidden": "registry.errors",
+    "InvalidInput": "registry.errors",
+    "NotFound": "registry.errors",
+    "Prompt": "registry.client.prompt",
+    "PromptstemError": "registry.errors",
+    "Refused": "registry.promotion.decision",
+    "Registry": "registry.api",
+    "Unavailable": "registry.errors",
+    "Version": "registry.versions",
+    "evaluate": "optimizer.api",
+    "optimize": "optimizer.api",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'promptstem' has no attribute {name!r}")
+    return getattr(import_module(f"promptstem.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted(_MODULES)

@@ -1,0 +1,3 @@
+from promptstem.cli.main import main
+
+main(prog_name="promptstem")
