@@ -1,10 +1,13 @@
 """Where prompts are fetched from: a database or a server. Nothing here is slow to import."""
 
+import time
 from abc import ABC, abstractmethod
 from datetime import datetime
 
+from promptstem.registry.changes import POLL_SECONDS, Changes, read_changes
 from promptstem.registry.errors import InvalidInput
 from promptstem.registry.names import PRODUCTION
+from promptstem.registry.outcomes.report import Report
 from promptstem.registry.serving import Serving, read_serving
 from promptstem.registry.storage.access import Access
 from promptstem.registry.storage.location import Location, is_server, resolve
@@ -24,6 +27,14 @@ class Source(ABC):
         self, name: str, *, env: str = PRODUCTION, as_of: datetime | str | None = None
     ) -> Serving:
         """What an environment serves, or served at a past moment."""
+
+    @abstractmethod
+    def changes(self, after: str | None = None, wait: float = 0) -> Changes:
+        """What changed after a cursor, waiting up to `wait` seconds for something to."""
+
+    @abstractmethod
+    def report(self, report: Report) -> None:
+        """Record outcomes, and complete or roll back whatever the policies then say to."""
 
     @abstractmethod
     def close(self) -> None: ...
@@ -46,6 +57,8 @@ class Source(ABC):
 
 
 class DatabaseSource(Source):
+    actor = "client"
+
     def __init__(self, location: str, *, migrates: bool = True) -> None:
         self.location = location
         self._access = Access(location, migrates=migrates)
@@ -59,6 +72,23 @@ class DatabaseSource(Source):
     ) -> Serving:
         with self._access.read() as db:
             return read_serving(db, name, env, parse_moment(as_of))
+
+    def changes(self, after: str | None = None, wait: float = 0) -> Changes:
+        deadline = time.monotonic() + wait
+        while True:
+            with self._access.read() as db:
+                changes = read_changes(db, after)
+            if changes or time.monotonic() >= deadline:
+                return changes
+            after = changes.cursor
+            time.sleep(POLL_SECONDS)
+
+    def report(self, report: Report) -> None:
+        from promptstem.registry.outcomes.recording import record
+
+        report.check()
+        with self._access.write(self.actor, create=False) as tx:
+            record(tx, report)
 
     def close(self) -> None:
         self._access.close()

@@ -1,0 +1,69 @@
+"""What an application says of how served versions did. Nothing here is slow to import."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from promptstem.registry.errors import InvalidInput
+from promptstem.registry.names import check_environment, check_name, check_number
+from promptstem.registry.storable import check_storable
+
+MAX_OUTCOMES = 1000  # in one report
+
+_IDENTIFIER = re.compile("[0-9a-f]{32}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outcome:
+    name: str
+    version: int
+    score: float | None = None  # from 0 to 1
+    env: str | None = None  # None for a version that was fetched by number
+    move: int | None = None  # the position of the move under which it was served
+    key: str | None = None  # a digest, and only during a canary
+    inputs: dict[str, Any] | None = None
+    output: Any = None
+    expected: Any = None
+    feedback: str | None = None
+
+    def details(self) -> dict[str, Any]:
+        """The users' content, as far as the caller passed any."""
+        names = ("inputs", "output", "expected", "feedback")
+        return {name: value for name in names if (value := getattr(self, name)) is not None}
+
+    def check(self) -> None:
+        check_name(self.name)
+        check_number(self.version)
+        if self.score is not None and not 0 <= self.score <= 1:
+            raise InvalidInput(f"A score is from 0 to 1, not {self.score!r}.")
+        if self.env is not None:
+            check_environment(self.env)
+        if self.move is not None and not 0 < self.move < 2**63:
+            raise InvalidInput("An outcome's move is a position in the log.")
+        if self.key is not None:
+            _check_identifier(self.key, "An outcome's key")
+        if not isinstance(self.inputs, dict | None):
+            raise InvalidInput("An outcome's inputs are an object of names and values.")
+        if not isinstance(self.feedback, str | None):
+            raise InvalidInput("An outcome's feedback is a text.")
+        check_storable(self.details(), "An outcome")
+
+
+@dataclass(frozen=True)
+class Report:
+    """One flush of a client's buffer."""
+
+    id: str  # random, so that a report which is sent again after a lost answer counts once
+    outcomes: tuple[Outcome, ...]
+
+    def check(self) -> None:
+        _check_identifier(self.id, "A report's id")
+        if len(self.outcomes) > MAX_OUTCOMES:
+            raise InvalidInput(f"A report holds at most {MAX_OUTCOMES:,} outcomes.")
+        for outcome in self.outcomes:
+            outcome.check()
+
+
+def _check_identifier(value: str, what: str) -> None:
+    if not _IDENTIFIER.fullmatch(value):
+        raise InvalidInput(f"{what} is 32 lower-case hexadecimal digits.")
