@@ -75,6 +75,12 @@ def as_json(result: Any) -> str:
     return json.dumps(msgspec.to_builtins(result), indent=2)
 
 
+def short(text: str, width: int) -> str:
+    """On one line, and cut to fit."""
+    flat = " ".join(text.split(maxsplit=width))
+    return flat if len(flat) <= width else f"{flat[: width - 1]}…"
+
+
 def table(rows: list[list[str]]) -> list[Styled]:
     """Lines of aligned columns."""
     cells = [[printable(cell) for cell in row] for row in rows]

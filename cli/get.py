@@ -1,6 +1,7 @@
 """`get`, alone in its module because scripts call it often and it has to start quickly."""
 
 import json
+import sys
 from dataclasses import replace
 from typing import Any
 
@@ -47,16 +48,19 @@ def get(
         )
         say(f"At {format_moment(moment)}, {env} served {name}@{move.stable}{canary}.")
     output = version.fill(with_messages(values, version.template)) if values else version.template
-    if session().json:
-        show(replace(version, **{"text" if isinstance(output, str) else "messages": output}))
-    elif isinstance(output, str):
-        _write(output)
+    if isinstance(output, str):
+        result, text = replace(version, text=output), output
     else:
-        _write(json.dumps(output, indent=2, ensure_ascii=False) + "\n")
+        result = replace(version, messages=output)
+        text = json.dumps(output, indent=2, ensure_ascii=False) + "\n"
+    if session().json:
+        show(result)
+    else:
+        _write(text)
 
 
 def _write(text: str) -> None:
     """A file or a pipe gets the exact bytes. A terminal does not get to obey them."""
-    stdout = click.get_binary_stream("stdout")
+    stdout = sys.stdout.buffer
     stdout.write((printable(text) if stdout.isatty() else text).encode(errors="surrogateescape"))
     stdout.flush()

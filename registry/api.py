@@ -23,7 +23,15 @@ from promptstem.registry.source import DatabaseSource
 from promptstem.registry.storage.database import Reader
 from promptstem.registry.storage.location import Location, is_server, resolve
 from promptstem.registry.templates import Template
-from promptstem.registry.versions import require_prompt
+from promptstem.registry.times import parse_moment
+from promptstem.registry.tracing import blame, diff, timeline, tree, why
+from promptstem.registry.tracing.blame import BlamedLine, LineStory
+from promptstem.registry.tracing.diff import Diff
+from promptstem.registry.tracing.steps import Step
+from promptstem.registry.tracing.timeline import Entry, LogFilter
+from promptstem.registry.tracing.tree import Tree
+from promptstem.registry.tracing.why import Explanation
+from promptstem.registry.versions import Version, load_version, require_prompt
 
 if TYPE_CHECKING:
     from promptstem.registry.storage.audit import Verified
@@ -162,6 +170,82 @@ class Registry(DatabaseSource):
             governance.is_new_environment(db, env)
             return read_policy(db, name, env)
 
+    def why(
+        self,
+        name: str,
+        version: int | None = None,
+        *,
+        env: str = PRODUCTION,
+        as_of: datetime | str | None = None,
+    ) -> Explanation:
+        """The decisions on a version and each step of its ancestry. Default: the served one."""
+        moment = parse_moment(as_of)
+        with self.read() as db:
+            return why.explain(db, _subject(db, name, version, env, moment), env, moment)
+
+    def why_line(
+        self,
+        name: str,
+        version: int | None = None,
+        *,
+        line: int,
+        env: str = PRODUCTION,
+        as_of: datetime | str | None = None,
+    ) -> LineStory:
+        with self.read() as db:
+            return blame.tell_line(db, _subject(db, name, version, env, as_of), line)
+
+    def why_removed(
+        self,
+        name: str,
+        version: int | None = None,
+        *,
+        text: str,
+        env: str = PRODUCTION,
+        as_of: datetime | str | None = None,
+    ) -> list[Step]:
+        with self.read() as db:
+            return why.find_removals(db, _subject(db, name, version, env, as_of), text)
+
+    def blame(
+        self,
+        name: str,
+        version: int | None = None,
+        *,
+        env: str = PRODUCTION,
+        as_of: datetime | str | None = None,
+    ) -> list[BlamedLine]:
+        with self.read() as db:
+            return blame.blame(db, _subject(db, name, version, env, as_of))
+
+    def diff(self, name: str, before: int, after: int) -> Diff:
+        with self.read() as db:
+            return diff.diff(db, name, before, after)
+
+    def log(
+        self,
+        name: str,
+        *,
+        run: int | None = None,
+        author: str | None = None,
+        env: str | None = None,
+        since: datetime | str | None = None,
+        until: datetime | str | None = None,
+        all: bool = False,
+        limit: int = 50,
+        before: int | None = None,
+    ) -> list[Entry]:
+        """One page, newest first. For the next, pass the last entry's position as `before`."""
+        wanted = LogFilter(
+            run, author, env, parse_moment(since), parse_moment(until), all, limit, before
+        )
+        with self.read() as db:
+            return timeline.read_log(db, name, wanted)
+
+    def tree(self, name: str, *, all: bool = False, limit: int = 200) -> Tree:
+        with self.read() as db:
+            return tree.read_tree(db, name, all=all, limit=limit)
+
     def verify(self) -> "Verified":
         from promptstem.registry.storage.audit import verify
 
@@ -210,6 +294,15 @@ class Registry(DatabaseSource):
                 return decide(db, request, datetime.now(UTC))
         with self.write() as tx:
             return promote(tx, request)
+
+
+def _subject(
+    db: Reader, name: str, number: int | None, env: str, as_of: datetime | str | None
+) -> Version:
+    governance.is_new_environment(db, env)
+    if number is None:
+        return serving.read_serving(db, name, env, parse_moment(as_of)).stable
+    return load_version(db, name, number)
 
 
 def _default_actor() -> str:

@@ -58,13 +58,27 @@ def start_trial(
         tx.append(trial)
 
 
-def read_scores(db: Reader, name: str, version: int) -> list[Score]:
-    """A version's results that are not missing, oldest first."""
+def scores_by_version(db: Reader, name: str, versions: Iterable[int]) -> dict[int, list[Score]]:
+    """Each version's results that are not missing, oldest first."""
+    scores: dict[int, list[Score]] = {version: [] for version in versions}
     query = (
-        f"SELECT {', '.join(Score._fields)} FROM promptstem_evaluations"
-        " WHERE prompt = ? AND version = ? AND score IS NOT NULL ORDER BY position"
+        f"SELECT version, {', '.join(Score._fields)} FROM promptstem_evaluations"
+        " WHERE prompt = ? AND score IS NOT NULL AND version IN (...) ORDER BY version, position"
     )
-    return list(map(Score._make, db.rows(query, name, version)))
+    for row in db.among(query, name, values=scores):
+        scores[row[0]].append(Score._make(row[1:]))
+    return scores
+
+
+def read_scores(db: Reader, name: str, version: int) -> list[Score]:
+    return scores_by_version(db, name, [version])[version]
+
+
+def paired_scores(before: list[Score], after: list[Score]) -> list[tuple[Score, Score]]:
+    """Two versions' first results on the examples that they share, under their latest judge."""
+    firsts = [{(s.setup, s.example): s for s in reversed(side)} for side in (before, after)]
+    shared = [(firsts[0][key], score) for key, score in firsts[1].items() if key in firsts[0]]
+    return [pair for pair in reversed(shared) if pair[1].setup == shared[0][1].setup]
 
 
 def first_scores(db: Reader, name: str, version: int, setup: Ref) -> dict[Ref, Score]:

@@ -63,7 +63,10 @@ class PromptSummary:
 def read_moves(db: Reader, condition: str, *parameters: Any) -> list[Move]:
     query = "SELECT position, env, action, version, stable, canary, actor, at FROM promptstem_moves"
     rows = db.rows(f"{query} WHERE {condition}", *parameters)
-    return [Move(*(*row[:-1], from_micros(row[-1]))) for row in rows]
+    return [
+        Move(position, env, action, version, stable, canary, actor, from_micros(at))
+        for position, env, action, version, stable, canary, actor, at in rows
+    ]
 
 
 def last_move(db: Reader, name: str, env: str, as_of: datetime | None = None) -> Move | None:

@@ -43,9 +43,8 @@ def load(db: Reader, ref: Ref | None) -> Any:
 def load_all(db: Reader, refs: Iterable[Ref | None]) -> dict[Ref | None, Any]:
     """Values by reference. None maps to None, which suits optional fields."""
     wanted = {ref for ref in refs if ref}
-    found = dict(
-        db.among("SELECT id, content FROM promptstem_blobs WHERE id IN (...)", values=wanted)
-    )
+    query = "SELECT id, content FROM promptstem_blobs WHERE id IN (...)"
+    found: dict[Ref, str] = dict(db.among(query, values=wanted))
     return {None: None} | {ref: decode_blob(found.get(ref)) for ref in wanted}
 
 

@@ -8,6 +8,10 @@ from promptstem.registry.storage.database import Reader, Row
 from promptstem.registry.times import from_micros
 
 _COLUMNS = "e.position, e.actor, e.recorded_at, e.type, e.schema_version, e.payload"
+_TIMELINE = (
+    f"SELECT {_COLUMNS} FROM promptstem_timeline t"
+    " JOIN promptstem_events e ON e.position = t.position WHERE"
+)
 
 
 def read_positions(db: Reader, positions: Iterable[int]) -> dict[int, Recorded[Any]]:
@@ -25,11 +29,7 @@ def read_stream(db: Reader, stream: str, after: int = 0) -> list[Recorded[Event]
 
 def read_timeline(db: Reader, condition: str, *parameters: Any) -> list[Recorded[Any]]:
     """Events whose timeline row `t` meets a condition, which may end in ORDER BY and LIMIT."""
-    query = (
-        f"SELECT {_COLUMNS} FROM promptstem_timeline t"
-        f" JOIN promptstem_events e ON e.position = t.position WHERE {condition}"
-    )
-    return [_recorded(row) for row in db.rows(query, *parameters)]
+    return [_recorded(row) for row in db.rows(f"{_TIMELINE} {condition}", *parameters)]
 
 
 def find_all(db: Reader, kind: type[E], **columns: Any) -> list[Recorded[E]]:
@@ -41,6 +41,16 @@ def find_last(db: Reader, kind: type[E], **columns: Any) -> Recorded[E] | None:
     condition = f"{_match(columns)} ORDER BY t.position DESC LIMIT 1"
     found = read_timeline(db, condition, kind.type, *columns.values())
     return found[0] if found else None
+
+
+def find_by_version(
+    db: Reader, name: str, kinds: Iterable[type[Event]], versions: Iterable[int]
+) -> list[Recorded[Any]]:
+    """Events of these types about any of these versions, oldest first."""
+    query = f"{_TIMELINE} t.prompt = ? AND t.type = ? AND t.version IN (...)"
+    numbers = set(versions)
+    rows = (row for kind in kinds for row in db.among(query, name, kind.type, values=numbers))
+    return [_recorded(row) for row in sorted(rows)]
 
 
 def _match(columns: Iterable[str]) -> str:

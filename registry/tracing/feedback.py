@@ -1,0 +1,75 @@
+"""What was recorded of a proposal: the feedback that the proposer saw, and its own account."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from promptstem.registry.evaluations import load_examples
+from promptstem.registry.events.evidence import Evaluated
+from promptstem.registry.events.runs import CandidateProposed
+from promptstem.registry.examples import Example
+from promptstem.registry.refs import Ref
+from promptstem.registry.storage.blobs import load_all
+from promptstem.registry.storage.database import Reader
+from promptstem.registry.storage.log import find_by_version, read_positions
+from promptstem.registry.templates import as_text
+
+
+@dataclass(frozen=True)
+class Feedback:
+    """One evaluation, known by its position in the log."""
+
+    position: int
+    example: Example
+    score: float | None
+    text: str
+    output: str | None = None
+
+
+@dataclass(frozen=True)
+class Proposal:
+    rationale: str | None
+    minibatch: tuple[Ref, ...]
+    seen: tuple[Feedback, ...]
+    citations: tuple[tuple[str, tuple[int, ...]], ...]  # a quotation, and positions in `seen`
+
+
+def load_feedback(db: Reader, positions: Iterable[int], *, outputs: bool) -> dict[int, Feedback]:
+    """Outputs can be large, so they are read only for the views that show them."""
+    events: dict[int, Evaluated] = {p: r.event for p, r in read_positions(db, positions).items()}
+    examples = load_examples(db, (event.example for event in events.values()))
+    texts = load_all(db, (event.feedback for event in events.values()))
+    written = load_all(db, (event.output for event in events.values() if outputs))
+    return {
+        position: Feedback(
+            position,
+            examples[event.example],
+            event.score,
+            texts[event.feedback] or "",
+            as_text(written[event.output]) if outputs and event.output else None,
+        )
+        for position, event in events.items()
+    }
+
+
+def load_proposals(
+    db: Reader, name: str, versions: Iterable[int], *, outputs: bool = False
+) -> dict[int, Proposal]:
+    """For each version, the proposal that created it. Later ones only repeated it."""
+    events: dict[int, CandidateProposed] = {}
+    for recorded in find_by_version(db, name, [CandidateProposed], versions):
+        events.setdefault(recorded.event.version, recorded.event)
+    seen = (position for event in events.values() for position in event.evaluations)
+    feedback = load_feedback(db, seen, outputs=outputs)
+    texts = load_all(
+        db,
+        (ref for e in events.values() for ref in (e.rationale, *(c.line for c in e.citations))),
+    )
+    return {
+        number: Proposal(
+            rationale=texts[event.rationale],
+            minibatch=event.minibatch,
+            seen=tuple(feedback[position] for position in event.evaluations),
+            citations=tuple((texts[c.line], c.evaluations) for c in event.citations),
+        )
+        for number, event in events.items()
+    }

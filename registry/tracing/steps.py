@@ -1,0 +1,164 @@
+"""One step of an ancestry: what changed, what caused it, and how the scores moved."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from statistics import fmean
+
+from promptstem.registry.evaluations import Score, paired_scores, scores_by_version
+from promptstem.registry.events.runs import CandidateAccepted, CandidateRejected
+from promptstem.registry.refs import Ref
+from promptstem.registry.storage.blobs import load_all
+from promptstem.registry.storage.database import Reader
+from promptstem.registry.storage.log import find_by_version
+from promptstem.registry.tracing.alignment import Likeness
+from promptstem.registry.tracing.attribution import Cause, attribute
+from promptstem.registry.tracing.diff import SettingChange, setting_changes
+from promptstem.registry.tracing.feedback import Feedback, Proposal, load_proposals
+from promptstem.registry.tracing.walk import Birth
+
+
+@dataclass(frozen=True)
+class LineChange:
+    """A line that was added (no `before`), removed (no `after`) or reworded."""
+
+    before: str | None
+    after: str | None
+    merged_from: int | None = None  # the second parent, if it had the line already
+    causes: tuple[Cause, ...] = ()
+
+
+@dataclass(frozen=True)
+class ScoreChange:
+    """The mean scores of a parent and its child, under one judge."""
+
+    basis: str  # minibatch, search or held-out: the same examples for both. Or: separate
+    examples: int
+    before: float
+    after: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Step:
+    version: int
+    parents: tuple[int, ...]
+    parents_inferred: bool
+    origin: str
+    author: str
+    at: datetime
+    run: int | None
+    message: str | None
+    changes: tuple[LineChange, ...] = ()
+    settings: tuple[SettingChange, ...] = ()
+    scores: tuple[ScoreChange, ...] = ()
+    rationale: str | None = None
+    seen: tuple[Feedback, ...] = ()
+    rejected: str | None = None  # why the search dropped it
+
+
+def describe_steps(
+    db: Reader, name: str, births: Iterable[Birth], likeness: Likeness
+) -> list[Step]:
+    steps = [_outline(birth, likeness) for birth in births]
+    proposed = [step.version for step in steps if step.run]
+    proposals = load_proposals(db, name, proposed)
+    rejections = read_rejections(db, name, proposed)
+    scores = scores_by_version(
+        db, name, {n for step in steps for n in (step.version, *step.parents[:1])}
+    )
+    return [
+        _explain(step, proposals.get(step.version), scores, rejections.get(step.version))
+        for step in steps
+    ]
+
+
+def read_rejections(db: Reader, name: str, versions: Iterable[int]) -> dict[int, str]:
+    """The reason, for each of these versions whose search's last word on it was to drop it."""
+    verdicts = find_by_version(db, name, [CandidateAccepted, CandidateRejected], versions)
+    last = {recorded.event.version: recorded.event for recorded in verdicts}
+    refs = {n: event.reason for n, event in last.items() if isinstance(event, CandidateRejected)}
+    reasons = load_all(db, refs.values())
+    return {number: reasons[ref] for number, ref in refs.items()}
+
+
+def _outline(birth: Birth, likeness: Likeness) -> Step:
+    version = birth.child.version
+    return Step(
+        version=version.version,
+        parents=version.parents,
+        parents_inferred=version.parents_inferred,
+        origin=version.origin,
+        author=version.author,
+        at=version.created_at,
+        run=version.run,
+        message=version.message,
+        changes=_line_changes(birth, likeness) if birth.parents else (),
+        settings=setting_changes(birth.parents[0].version, version) if birth.parents else (),
+    )
+
+
+def _line_changes(birth: Birth, likeness: Likeness) -> tuple[LineChange, ...]:
+    first, *second = birth.alignments
+    reworded = first.rewordings(likeness)
+    dropped = sorted(set(first.gone) - set(reworded.values()))
+    changes = [LineChange(first.old[index], None) for index in dropped]
+    for index in first.fresh:
+        before = first.old[reworded[index]] if index in reworded else None
+        is_merged = second and second[0].kept[index] is not None
+        donor = birth.parents[1].version.version if is_merged else None
+        changes.append(LineChange(before, first.new[index], donor))
+    return tuple(change for change in changes if (change.after or change.before or "").strip())
+
+
+def _explain(
+    step: Step, proposal: Proposal | None, scores: dict[int, list[Score]], rejected: str | None
+) -> Step:
+    if not step.parents:
+        return step
+    minibatch = proposal.minibatch if proposal else ()
+    moved = _score_changes(scores[step.parents[0]], scores[step.version], minibatch)
+    if proposal is None:
+        return replace(step, scores=moved)
+    changes = (
+        LineChange(change.before, change.after, causes=attribute(change.after, proposal)[0])
+        if change.after and not change.merged_from
+        else change
+        for change in step.changes
+    )
+    return replace(
+        step,
+        changes=tuple(changes),
+        scores=moved,
+        rationale=proposal.rationale,
+        seen=proposal.seen,
+        rejected=rejected,
+    )
+
+
+def _score_changes(
+    parent: list[Score], child: list[Score], minibatch: Sequence[Ref]
+) -> tuple[ScoreChange, ...]:
+    pairs = paired_scores(parent, child)
+    searched = [pair for pair in pairs if pair[1].split != "test"]
+    batch = [pair for pair in searched if pair[1].example in minibatch]
+    bases = {
+        "minibatch": batch,
+        "search": searched if len(searched) > len(batch) else [],
+        "held-out": [pair for pair in pairs if pair[1].split == "test"],
+    }
+    changes = tuple(
+        ScoreChange(
+            basis,
+            len(pairs),
+            *(fmean([s.score for s in side]) for side in zip(*pairs, strict=True)),
+        )
+        for basis, pairs in bases.items()
+        if pairs
+    )
+    return changes or _unpaired(parent, child)
+
+
+def _unpaired(parent: list[Score], child: list[Score]) -> tuple[ScoreChange, ...]:
+    setup = child[-1].setup if child else None
+    before, after = ([s.score for s in side if s.setup == setup] for side in (parent, child))
+    return (ScoreChange("separate", len(after), fmean(before), fmean(after)),) if before else ()

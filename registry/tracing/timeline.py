@@ -1,0 +1,171 @@
+"""What happened to a prompt, in sentences."""
+
+from bisect import bisect_right
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+import msgspec
+
+from promptstem.registry.errors import InvalidInput
+from promptstem.registry.events import evidence, prompts, runs
+from promptstem.registry.events.base import Event, Recorded
+from promptstem.registry.names import MAX_VERSION, check_environment, check_label
+from promptstem.registry.promotion.decision import Decision
+from promptstem.registry.storage.blobs import load_all
+from promptstem.registry.storage.chain import read_head
+from promptstem.registry.storage.database import Reader
+from promptstem.registry.storage.log import read_timeline
+from promptstem.registry.templates import as_text
+from promptstem.registry.times import to_micros
+from promptstem.registry.versions import require_prompt
+
+
+@dataclass(frozen=True)
+class Entry:
+    position: int
+    at: datetime
+    actor: str
+    type: str
+    summary: str
+    version: int | None = None
+    env: str | None = None
+    run: int | None = None
+    message: str | None = None
+    decision: Decision | None = None
+
+
+@dataclass(frozen=True)
+class LogFilter:
+    run: int | None = None
+    author: str | None = None
+    env: str | None = None
+    since: datetime | None = None
+    until: datetime | None = None
+    all: bool = False  # every proposal too, rejected or not
+    limit: int = 50
+    before: int | None = None  # the position of the last entry of the page before
+
+    def __post_init__(self) -> None:
+        for name in ("run", "limit", "before"):
+            if (number := getattr(self, name)) is not None and not 0 < number <= MAX_VERSION:
+                raise InvalidInput(f"{name} must be a number from 1 to {MAX_VERSION:,}.")
+        if self.author is not None:
+            check_label(self.author, "An author's name")
+        if self.env is not None:
+            check_environment(self.env)
+
+
+def read_log(db: Reader, name: str, wanted: LogFilter) -> list[Entry]:
+    """One page, newest first."""
+    require_prompt(db, name)
+    conditions = {
+        "t.prompt = ?": name,
+        "t.run = ?": wanted.run,
+        "t.actor = ?": wanted.author,
+        "t.env = ?": wanted.env,
+        "t.position > ?": wanted.since and position_at(db, to_micros(wanted.since) - 1),
+        "t.position <= ?": wanted.until and position_at(db, to_micros(wanted.until)),
+        "t.position < ?": wanted.before,
+    }
+    given = {sql: value for sql, value in conditions.items() if value is not None}
+    condition = f"{' AND '.join(given)} AND t.minor = ? ORDER BY t.position DESC LIMIT ?"
+    found = [
+        recorded
+        for minor in {False, wanted.all}
+        for recorded in read_timeline(db, condition, *given.values(), minor, wanted.limit)
+    ]
+    found.sort(key=lambda recorded: recorded.position, reverse=True)
+    return describe_events(db, found[: wanted.limit])
+
+
+def position_at(db: Reader, micros: int) -> int:
+    """How long the log was at a moment. Its times never go backwards, so they can be bisected."""
+    query = "SELECT recorded_at FROM promptstem_events WHERE position = ?"
+    positions = range(1, read_head(db).position + 1)
+    return bisect_right(positions, micros, key=lambda position: db.value(query, position) or 0)
+
+
+def describe_events(db: Reader, found: Sequence[Recorded[Any]]) -> list[Entry]:
+    notes = [_note(recorded.event) for recorded in found]
+    decisions = [getattr(recorded.event, "decision", None) for recorded in found]
+    stored = load_all(db, notes + decisions)
+    entries = []
+    for recorded, note, ref in zip(found, notes, decisions, strict=True):
+        event = recorded.event
+        decision = msgspec.convert(stored[ref], Decision) if ref else None
+        entries.append(
+            Entry(
+                position=recorded.position,
+                at=recorded.at,
+                actor=getattr(event, "author", None) or recorded.actor,
+                type=event.type,
+                summary=_summary(event, decision),
+                version=getattr(event, "version", None),
+                env=getattr(event, "env", None),
+                run=getattr(event, "run", None),
+                message=as_text(stored[note]) if note else None,
+                decision=decision,
+            )
+        )
+    return entries
+
+
+def _note(event: Event) -> Any:
+    """The blob that says why, under whichever name this type of event has for it."""
+    fields = ("message", "reason", "rationale", "policy")
+    return next(filter(None, (getattr(event, field, None) for field in fields)), None)
+
+
+def _summary(event: Any, decision: Decision | None) -> str:
+    match event:
+        case prompts.VersionCreated():
+            parents = " and ".join(f"@{parent}" for parent in event.parents)
+            return f"@{event.version} {event.origin}{parents and f' from {parents}'}"
+        case prompts.Promoted():
+            share = f"{event.canary:g}% of " if event.canary else ""
+            relation = "beside" if event.canary else "in place of"
+            rival = f" {relation} @{event.previous}" if event.previous else ""
+            waived = _rules(decision, "waived", ", waiving")
+            return f"@{event.version} promoted to {share}{event.env}{rival}{waived}"
+        case prompts.PromotionRefused():
+            return f"@{event.version} refused for {event.env}{_rules(decision, 'fail', ' by')}"
+        case prompts.RolledBack(version=None):
+            return f"@{event.to} restored to {event.env}"
+        case prompts.RolledBack():
+            return f"@{event.version} rolled back from {event.env} to @{event.to}"
+        case prompts.Withdrawn():
+            return f"@{event.version} withdrawn from {event.env}"
+        case prompts.Approved():
+            return f"@{event.version} approved"
+        case prompts.PolicySet():
+            return f"policy of {event.env} set"
+        case evidence.TrialStarted():
+            return f"@{event.version} put to {len(event.examples)} held-out examples"
+    return _run_summary(event)
+
+
+def _run_summary(event: Any) -> str:
+    match event:
+        case runs.RunStarted():
+            return f"run {event.run} started from @{event.version}"
+        case runs.RunResumed():
+            return f"run {event.run} resumed"
+        case runs.CandidateProposed():
+            return f"@{event.version} proposed in iteration {event.iteration} of run {event.run}"
+        case runs.ProposalFailed():
+            return f"a proposal failed in run {event.run}"
+        case runs.CandidateAccepted():
+            return f"@{event.version} kept by run {event.run}"
+        case runs.CandidateRejected():
+            return f"@{event.version} rejected by run {event.run}"
+        case runs.RunFinished():
+            return f"run {event.run} finished with @{event.version} as its winner"
+    return str(event.type)
+
+
+def _rules(decision: Decision | None, status: str, lead: str) -> str:
+    verdicts = decision.verdicts if decision else ()
+    rules = ", ".join(verdict.rule for verdict in verdicts if verdict.status == status)
+    return rules and f"{lead} {rules}"

@@ -1,0 +1,49 @@
+"""Walking back through a version's ancestors."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+
+from promptstem.registry.storage.database import Reader
+from promptstem.registry.tracing.alignment import Alignment, lines_of
+from promptstem.registry.versions import Version, ancestry, load_versions
+
+_LOADED_AT_ONCE = 50
+
+
+@dataclass(frozen=True)
+class Ancestor:
+    version: Version
+    lines: list[str]
+
+
+@dataclass(frozen=True)
+class Birth:
+    """A version beside its parents."""
+
+    child: Ancestor
+    parents: tuple[Ancestor, ...]
+
+    @cached_property
+    def alignments(self) -> list[Alignment]:
+        return [Alignment(parent.lines, self.child.lines) for parent in self.parents]
+
+
+def births(db: Reader, version: Version) -> Iterator[Birth]:
+    """The version and each of its ancestors, children first. Few are in memory at a time."""
+    numbers = sorted(ancestry(db, version.name, version.version), reverse=True)
+    upcoming = iter(numbers)
+    loaded: dict[int, Ancestor] = {}
+
+    def load(number: int, current: int) -> Ancestor:
+        if number not in loaded:
+            ahead = [n for n in islice(upcoming, _LOADED_AT_ONCE) if n <= current]
+            for each in load_versions(db, version.name, {number, *ahead} - loaded.keys()).values():
+                loaded[each.version] = Ancestor(each, lines_of(each))
+        return loaded[number]
+
+    for number in numbers:
+        child = load(number, number)
+        yield Birth(child, tuple(load(parent, number) for parent in child.version.parents))
+        del loaded[number]
