@@ -1,15 +1,18 @@
 """What an application says of how served versions did. Nothing here is slow to import."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from hashlib import blake2b
 from typing import Any
 
 from promptstem.registry.errors import InvalidInput
 from promptstem.registry.names import check_environment, check_name, check_number
+from promptstem.registry.serving import Move
 from promptstem.registry.storable import check_storable
 
 MAX_OUTCOMES = 1000  # in one report
 
+_DETAILS = ("inputs", "output", "expected", "feedback")
 _IDENTIFIER = re.compile("[0-9a-f]{32}")
 
 
@@ -28,8 +31,10 @@ class Outcome:
 
     def details(self) -> dict[str, Any]:
         """The users' content, as far as the caller passed any."""
-        names = ("inputs", "output", "expected", "feedback")
-        return {name: value for name in names if (value := getattr(self, name)) is not None}
+        return {name: value for name in _DETAILS if (value := getattr(self, name)) is not None}
+
+    def without_details(self) -> "Outcome":
+        return replace(self, inputs=None, output=None, expected=None, feedback=None)
 
     def check(self) -> None:
         check_name(self.name)
@@ -62,6 +67,12 @@ class Report:
             raise InvalidInput(f"A report holds at most {MAX_OUTCOMES:,} outcomes.")
         for outcome in self.outcomes:
             outcome.check()
+
+
+def digest_key(name: str, move: Move, key: object) -> str:
+    """Stands for a user's key in one canary, and cannot be matched with it in another."""
+    salted = f"outcome\0{name}\0{move.challenger}\0{move.env}\0{key}"
+    return blake2b(salted.encode(errors="backslashreplace"), digest_size=16).hexdigest()
 
 
 def _check_identifier(value: str, what: str) -> None:

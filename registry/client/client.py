@@ -1,0 +1,157 @@
+"""`Client`: how an application fetches prompts and reports how they did."""
+
+import logging
+import os
+from time import monotonic
+from typing import Any, Self
+from weakref import WeakSet
+
+from promptstem.registry.client.cache import Cache
+from promptstem.registry.client.folder import Folder, Question
+from promptstem.registry.client.outbox import Outbox, snapshot
+from promptstem.registry.client.prompt import Prompt
+from promptstem.registry.client.watch import watch_for
+from promptstem.registry.content import make_content
+from promptstem.registry.errors import Unavailable
+from promptstem.registry.names import PRODUCTION, check_environment, check_name, check_number
+from promptstem.registry.source import open_source
+from promptstem.registry.storage.location import Location
+from promptstem.registry.templates import Template
+
+log = logging.getLogger("promptstem")
+
+
+class Client:
+    """Make one for the whole process. It is safe in threads, in asyncio and across forks.
+
+    With `cache_dir`, a process that starts during an outage serves what earlier ones last fetched.
+    """
+
+    def __init__(
+        self,
+        location: Location | None = None,
+        *,
+        token: str | None = None,
+        cache_dir: Location | None = None,
+    ) -> None:
+        self._source = open_source(location, token=token, migrates=False)
+        folder = Folder(cache_dir, self._source.location) if cache_dir else None
+        self._cache = Cache(self._source, folder)
+        self._prompts = self._cache.prompts
+        self._warned = False
+        self._begin()
+        _clients.add(self)
+
+    def get(
+        self,
+        name: str,
+        version: int | None = None,
+        *,
+        env: str = PRODUCTION,
+        key: object = None,
+        fallback: Template | None = None,
+    ) -> Prompt:
+        """What `env` serves, or a version by number. A user's `key` places them in a canary.
+
+        `fallback` is served only if the registry gives no answer and none is known from before.
+        An answer that there is nothing to serve raises `NotFound`, as a withdrawal is meant to.
+        """
+        try:
+            prompt = self._prompts[name, env, version] if monotonic() < self._until else None
+        except (KeyError, TypeError):
+            prompt = None
+        if prompt is None:
+            number = None if version is None else check_number(version)
+            prompt = self._look_up((check_name(name), check_environment(env), number), fallback)
+        return prompt if key is None else prompt.for_key(key)
+
+    def report(
+        self,
+        prompt: Prompt,
+        score: float | None = None,
+        *,
+        inputs: dict[str, Any] | None = None,
+        output: Any = None,
+        expected: Any = None,
+        feedback: str | None = None,
+    ) -> None:
+        """Record how a prompt did, with a score from 0 to 1. This never blocks and never raises."""
+        try:
+            details = {
+                "inputs": inputs,
+                "output": output,
+                "expected": expected,
+                "feedback": feedback,
+            }
+            if outcome := prompt.outcome(
+                None if score is None else float(score), snapshot(details)
+            ):
+                self._outbox.put(outcome)
+        except Exception as error:
+            self._outbox.drop(1, "invalid", error)
+
+    @property
+    def dropped(self) -> int:
+        """How many outcomes were invalid, found the buffer full or were refused."""
+        return self._outbox.dropped
+
+    def flush(self, timeout: float = 10) -> bool:
+        """Wait for the outcomes so far to be recorded. False if some were not."""
+        return self._outbox.flush(timeout)
+
+    def close(self) -> None:
+        """Flush, and let go of threads and connections. The client can still be used."""
+        self.flush()
+        self._watch.stop()
+        self._until, self._watch = 0.0, watch_for(self._cache)
+        self._source.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __del__(self) -> None:
+        if watch := vars(self).get("_watch"):
+            watch.stop()
+
+    def _begin(self) -> None:
+        """Threads and locks do not survive a fork, and the parent sends its own outcomes."""
+        self._until = 0.0  # up to when the cache may be served without a thought
+        self._watch = watch_for(self._cache)
+        self._outbox = Outbox(self._source)
+
+    def _look_up(self, question: Question, fallback: Template | None) -> Prompt:
+        until = self._watch.confirm()
+        if self._cache.outage and (known := self._last_known(question, fallback)):
+            return known
+        if not self._cache.outage:
+            self._until, self._warned = until, False
+        try:
+            return self._prompts.get(question) or self._cache.fetch(question)
+        except Unavailable as error:
+            self._cache.outage = str(error)
+            if known := self._last_known(question, fallback):
+                return known
+            raise
+
+    def _last_known(self, question: Question, fallback: Template | None) -> Prompt | None:
+        prompt = self._cache.last_known(question)
+        if prompt is None and fallback is not None:
+            name, env, _ = question
+            prompt = Prompt(name, None, env, "fallback", make_content(fallback), stale=True)
+        if prompt and not self._warned:
+            self._warned = True
+            log.warning("%s Serving the last known prompts until it is back.", self._cache.outage)
+        return prompt
+
+
+def _begin_again() -> None:
+    for client in _clients:
+        client._begin()
+
+
+_clients: WeakSet[Client] = WeakSet()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_begin_again)

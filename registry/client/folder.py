@@ -1,0 +1,68 @@
+"""Answers kept on disk, so that a process can start while the registry is down."""
+
+import json
+import logging
+from contextlib import suppress
+from dataclasses import asdict
+from datetime import datetime
+from hashlib import sha256
+from pathlib import Path
+
+from promptstem.registry.serving import Serving
+from promptstem.registry.storage.location import Location, without_password
+from promptstem.registry.versions import Version
+
+log = logging.getLogger("promptstem")
+
+Question = tuple[str, str, int | None]  # a name, an environment and a version
+Answer = Serving | Version | str  # a text says why there is nothing to serve
+
+
+class Folder:
+    """One file for each question. Processes and registries can share a folder."""
+
+    def __init__(self, path: Location, registry: str) -> None:
+        self._path = Path(path).expanduser().absolute()
+        self._registry = without_password(registry)
+        self._warned = False
+
+    def save(self, question: Question, answer: Answer) -> None:
+        file = self._file(question)
+        try:
+            if not isinstance(answer, str):
+                self._write(file, json.dumps(asdict(answer), default=datetime.isoformat))
+            elif file.exists():
+                self._write(file, json.dumps(answer))
+        except OSError as error:
+            # No answer is better than one that may have been rolled back.
+            with suppress(OSError):
+                file.unlink()
+            if not self._warned:
+                self._warned = True
+                log.warning("Cannot keep prompts in %s: %s.", self._path, error.strerror)
+
+    def load(self, question: Question) -> Answer | None:
+        import msgspec
+
+        kind = Version if question[2] else Serving
+        try:
+            answer: Answer = msgspec.json.decode(self._file(question).read_bytes(), type=kind | str)
+        except (OSError, ValueError):
+            return None
+        return answer
+
+    def _file(self, question: Question) -> Path:
+        identity = json.dumps([self._registry, *question])
+        return self._path / f"{sha256(identity.encode()).hexdigest()[:32]}.json"
+
+    def _write(self, file: Path, text: str) -> None:
+        from tempfile import NamedTemporaryFile
+
+        self._path.mkdir(parents=True, exist_ok=True)
+        with NamedTemporaryFile("w", dir=self._path, suffix=".part", delete=False) as partial:
+            try:
+                partial.write(text)
+                partial.close()
+                Path(partial.name).replace(file)
+            finally:
+                Path(partial.name).unlink(missing_ok=True)

@@ -1,0 +1,148 @@
+"""Outcomes on their way to the registry."""
+
+import logging
+import math
+import os
+import threading
+from collections import deque
+from typing import Any
+
+from promptstem.registry.errors import Unavailable
+from promptstem.registry.outcomes.report import MAX_OUTCOMES, Outcome, Report
+from promptstem.registry.source import Source
+from promptstem.registry.storable import escape_unstorable
+from promptstem.registry.storage.forks import gate
+
+log = logging.getLogger("promptstem")
+
+# Sizes are in characters. An outcome counts for its details and for its own weight.
+MAX_BUFFERED = 20_000_000
+MAX_DETAILS = 200_000
+_MAX_IN_ONE_REPORT = 500_000
+_WEIGHT = 200
+
+_FLUSH_SECONDS = 1
+_EXIT_SECONDS = 10
+
+
+class Outbox:
+    """A bounded buffer, with a thread that runs for as long as there is something to send."""
+
+    def __init__(self, source: Source) -> None:
+        self.dropped = 0
+        self._source = source
+        self._changed = threading.Condition()
+        self._waiting: deque[tuple[Outcome, int]] = deque()
+        self._size = 0
+        self._accepted = self._settled = self._failures = 0
+        self._wanted = 0  # how many outcomes someone is waiting to see settled
+        self._sending = False
+        self._warned: set[str] = set()
+
+    def put(self, outcome: Outcome) -> None:
+        size = len(str(outcome.details()))
+        if size > MAX_DETAILS:
+            # Leaving out the score as well would hide a version that rambles.
+            self.warn("long", f"Details over {MAX_DETAILS:,} characters are not reported.")
+            outcome, size = outcome.without_details(), 0
+        outcome.check()
+        with self._changed:
+            if self._size + size + _WEIGHT > MAX_BUFFERED:
+                self.drop(1, "full", "the buffer is full.")
+                return
+            self._waiting.append((outcome, size + _WEIGHT))
+            self._size += size + _WEIGHT
+            self._accepted += 1
+            if not self._sending:
+                self._start()
+
+    def flush(self, timeout: float = _EXIT_SECONDS) -> bool:
+        with self._changed:
+            wanted, failures, dropped = self._accepted, self._failures, self.dropped
+            self._wanted = wanted
+            self._changed.notify_all()
+            self._changed.wait_for(
+                lambda: self._settled >= wanted or self._failures > failures, timeout
+            )
+            return self._settled >= wanted and self.dropped == dropped
+
+    def drop(self, count: int, kind: str, cause: object) -> None:
+        with self._changed:
+            self.dropped += count
+        self.warn(kind, f"Outcomes are being dropped: {cause}")
+
+    def warn(self, kind: str, message: str) -> None:
+        """Once for each kind of trouble, which would otherwise come with every request."""
+        if kind not in self._warned:
+            self._warned.add(kind)
+            log.warning("%s", message)
+
+    def _start(self) -> None:
+        # Unlike atexit, this also runs when a multiprocessing worker ends.
+        from multiprocessing.util import Finalize
+
+        at_exit = Finalize(None, self.flush, exitpriority=0)
+        threading.Thread(target=self._run, args=[at_exit], name="promptstem", daemon=True).start()
+        self._sending = True
+
+    def _run(self, at_exit: Any) -> None:
+        while True:
+            if len(self._waiting) < MAX_OUTCOMES:
+                self._pause()
+            report, size = self._take()
+            while not self._send(report):
+                with self._changed:
+                    self._failures += 1
+                    self._wanted = 0
+                    self._changed.notify_all()
+                self._pause()
+            with self._changed:
+                self._size -= size
+                self._settled += len(report.outcomes)
+                self._changed.notify_all()
+                if not self._waiting:
+                    self._sending = False
+                    at_exit.cancel()
+                    return
+
+    def _pause(self) -> None:
+        with self._changed:
+            self._changed.wait_for(lambda: self._wanted > self._settled, _FLUSH_SECONDS)
+
+    def _take(self) -> tuple[Report, int]:
+        outcomes: list[Outcome] = []
+        total = 0
+        while self._waiting and len(outcomes) < MAX_OUTCOMES and total < _MAX_IN_ONE_REPORT:
+            outcome, size = self._waiting.popleft()
+            outcomes.append(outcome)
+            total += size
+        return Report(os.urandom(16).hex(), tuple(outcomes)), total
+
+    def _send(self, report: Report) -> bool:
+        """False if the report is to be sent again."""
+        try:
+            # The first write imports SQLModel, and a child forked then would hang on that import.
+            with gate:
+                self._source.report(report)
+        except Unavailable as error:
+            self.warn("unavailable", f"Outcomes are held back for now. {error}")
+            return False
+        except Exception as error:
+            self.drop(len(report.outcomes), "refused", error)
+        else:
+            self._warned -= {"unavailable", "full"}
+        return True
+
+
+def snapshot(value: Any) -> Any:
+    """A copy that the registry can store. What JSON has no form for becomes text."""
+    match value:
+        case None | bool() | int():
+            return value
+        case float() if math.isfinite(value):
+            return value
+        case dict():
+            return {snapshot(str(key)): snapshot(each) for key, each in value.items()}
+        case list() | tuple():
+            return [snapshot(each) for each in value]
+    return escape_unstorable(str(value))

@@ -1,0 +1,106 @@
+"""A prompt as an application holds it."""
+
+from copy import deepcopy
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from promptstem.registry.content import Content
+from promptstem.registry.outcomes.report import Outcome, digest_key
+from promptstem.registry.serving import Serving
+from promptstem.registry.templates import Message
+from promptstem.registry.versions import Version
+
+Reason = Literal["promoted", "rolled back", "canary", "stable", "pinned", "fallback"]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Prompt:
+    """Threads share it, so it cannot be changed: its lists and dicts come out as copies."""
+
+    name: str
+    version: int | None  # None for a fallback
+    env: str | None  # None for a version that was asked for by number
+    reason: Reason  # why it was served
+    _content: Content = field(repr=False)
+    _serving: Serving | None = field(default=None, repr=False)
+    _key: object = field(default=None, repr=False)  # kept only during a canary
+    stale: bool = False  # the registry could not confirm it
+
+    @classmethod
+    def pinned(cls, version: Version) -> "Prompt":
+        return cls(version.name, version.version, None, "pinned", version.servable())
+
+    @classmethod
+    def served(cls, serving: Serving, key: object = None, stale: bool = False) -> "Prompt":
+        version = serving.choose(key).servable()
+        reason: Reason
+        if serving.challenger:
+            reason = "canary" if version is serving.challenger else "stable"
+        else:
+            reason = "rolled back" if serving.move.action == "rolled back" else "promoted"
+        env = serving.move.env
+        return cls(version.name, version.version, env, reason, version, serving, key, stale)
+
+    @property
+    def text(self) -> str | None:
+        return self._content.text
+
+    @property
+    def messages(self) -> list[Message] | None:
+        return deepcopy(self._content.messages)
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        return self._content.variables
+
+    @property
+    def defaults(self) -> dict[str, Any]:
+        return deepcopy(self._content.defaults)
+
+    @property
+    def config(self) -> dict[str, Any]:
+        return deepcopy(self._content.config)
+
+    @property
+    def attributes(self) -> dict[str, str | bool]:
+        """For an OpenTelemetry span. The first two are from the conventions for generative AI."""
+        attributes: dict[str, str | bool | None] = {
+            "gen_ai.prompt.name": self.name,
+            "gen_ai.prompt.version": str(self.version) if self.version else None,
+            "promptstem.env": self.env,
+            "promptstem.reason": self.reason,
+            "promptstem.stale": self.stale,
+        }
+        return {name: value for name, value in attributes.items() if value is not None}
+
+    def render(self, /, **values: Any) -> Any:
+        """The text or the list of messages, with its variables filled in."""
+        return self._content.fill(values)
+
+    def request(self, /, **inputs: Any) -> dict[str, Any]:
+        """Arguments for `chat.completions.create`: the messages and `config`."""
+        return self._content.request(**inputs)
+
+    def for_key(self, key: object) -> "Prompt":
+        """The prompt that a user's key gets, which differs from this one only during a canary."""
+        if self._serving is None or self._serving.challenger is None:
+            return self
+        return Prompt.served(self._serving, key, self.stale)
+
+    def outcome(self, score: float | None, details: dict[str, Any]) -> Outcome | None:
+        """What `Client.report` sends. A fallback is no version, so it has no outcomes."""
+        if self.version is None:
+            return None
+        move = self._serving.move if self._serving else None
+        return Outcome(
+            name=self.name,
+            version=self.version,
+            score=score,
+            env=self.env,
+            move=move.position if move else None,
+            key=digest_key(self.name, move, self._key) if move and self._key is not None else None,
+            **details,
+        )
+
+    def __str__(self) -> str:
+        return f"{self.name}@{self.version or 'fallback'}"
