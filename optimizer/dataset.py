@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from promptstem.optimizer.fields import SOURCES, Entry, is_blank, read_entries
+from promptstem.optimizer.fields import SOURCES, Entry, is_blank, note_on, read_entries
 from promptstem.optimizer.task import Task
 from promptstem.registry.errors import InvalidInput
 from promptstem.registry.examples import MUST_PASS, Example, Split
@@ -80,8 +80,8 @@ def split_entries(entries: Sequence[Entry], notes: Sequence[str] = ()) -> Datase
         repeated += repeats
     notes = [
         *notes,
-        *_note(repeated, "Repeated examples count once"),
-        *_note(leaked, "Inputs that are in two splits are kept out of the held-out evidence"),
+        *note_on(repeated, "Repeated examples count once"),
+        *note_on(leaked, "Inputs that are in two splits are kept out of the held-out evidence"),
     ]
     return Dataset(
         tuple(splits["train"]), tuple(splits["validation"]), tuple(splits["test"]), tuple(notes)
@@ -126,22 +126,12 @@ def _without_repeats(twins: list[Entry], split: Split) -> tuple[list[Example], l
     """Held-out twins are one piece of evidence. Elsewhere, only exact copies are repeats."""
     if len(twins) == 1:
         return [twins[0].example], []
-    kept: dict[str, Example] = {}
-    repeats = []
-    for entry in twins:
-        is_evidence = split == "test" and MUST_PASS not in entry.example.tags
-        identity = "" if is_evidence else _as_json(vars(entry.example))
-        if identity in kept:
-            repeats.append(entry)
-        else:
-            kept[identity] = entry.example
-    return list(kept.values()), repeats
-
-
-def _note(entries: list[Entry], rule: str) -> list[str]:
-    return [f"{rule}: {list_places([entry.place for entry in entries])}."] if entries else []
-
-
-def list_places(places: Sequence[str], shown: int = 3) -> str:
-    more = f" and {len(places) - shown:,} more" if len(places) > shown else ""
-    return ", ".join(places[:shown]) + more
+    wanted = twins
+    if split == "test":
+        wanted = [entry for entry in twins if MUST_PASS in entry.example.tags] or twins[:1]
+    kept: dict[str, Entry] = {}
+    for entry in wanted:
+        kept.setdefault(_as_json(vars(entry.example)), entry)
+    kept_ids = set(map(id, kept.values()))
+    repeats = [entry for entry in twins if id(entry) not in kept_ids]
+    return [entry.example for entry in kept.values()], repeats

@@ -14,11 +14,13 @@ from promptstem.registry.errors import InvalidInput
 from promptstem.registry.examples import MUST_PASS, Example
 from promptstem.registry.files import error_at
 from promptstem.registry.settings import fold_name, suggest
+from promptstem.registry.storable import MAX_CHARACTERS
 from promptstem.registry.templates import as_text
 
 SOURCES = ("examples", "train", "validation", "test")
 
 _ROLES = ("expected", "rationale", "tags")
+_MOST_SUGGESTED = 30
 _fold = lru_cache(maxsize=4096)(fold_name)
 
 
@@ -57,16 +59,24 @@ def read_entries(
     entries: list[Entry] = []
     notes: list[str] = []
     spellings: dict[str, str] = {}
+    all_names: dict[str, None] = {}
     for source, file in files.items():
         path = task.locate(file)
         rows, file_notes = read_rows(path, layout.needed("expected"))
-        _check_fields(rows, layout, path)
+        names = dict.fromkeys(name for row in rows for name in row.fields)
+        _require(layout.needed("expected"), names, str(path))
+        all_names |= names
         notes += file_notes
         for row in rows:
             example = _example(row, layout, path, spellings)
             entries.append(Entry(example, source, f"{file}:{row.line}"))
+    # One file may do without these, but a name that is in none of them is a mistake.
+    _require(layout.needed("rationale", "tags"), all_names, ", ".join(files.values()))
     if not layout.inputs:
         notes += _doubtful_inputs(entries)
+    if task.data.expected:  # a row of totals or a footnote looks like this
+        unlabelled = [entry for entry in entries if entry.example.expected is None]
+        notes += note_on(unlabelled, "Some examples have no expected output")
     return entries, notes
 
 
@@ -93,13 +103,12 @@ def _layout(task: Task, variables: Sequence[str], defaults: Collection[str]) -> 
     )
 
 
-def _check_fields(rows: list[Row], layout: _Layout, path: Path) -> None:
-    present = dict.fromkeys(name for row in rows for name in row.fields)
+def _require(needed: list[str], present: Collection[str], where: str) -> None:
     folded = set(map(fold_name, present))
-    for name in layout.needed("expected"):
+    for name in needed:
         if fold_name(name) not in folded:
-            hint = suggest(name, list(present)[:20])
-            raise error_at(path, rows[0].line, f"there is no field {name!r}. {hint.rstrip('.')}")
+            hint = suggest(name, list(present)[:_MOST_SUGGESTED])
+            raise InvalidInput(f"{where}: there is no field {name!r}. {hint}")
 
 
 def _example(row: Row, layout: _Layout, path: Path, spellings: dict[str, str]) -> Example:
@@ -107,10 +116,14 @@ def _example(row: Row, layout: _Layout, path: Path, spellings: dict[str, str]) -
     fields = {_fold(name): value for name, value in row.fields.items()}
     if len(fields) < len(row.fields):
         raise error_at(path, row.line, "two fields' names differ only in case or spacing")
+    if sum(len(value) for value in fields.values() if isinstance(value, str)) > MAX_CHARACTERS:
+        raise error_at(path, row.line, f"an example has at most {MAX_CHARACTERS:,} characters")
     by_role = {role: fields.pop(_fold(name), None) for role, name in layout.roles.items()}
     names = layout.inputs or [spellings.setdefault(_fold(name), name) for name in row.fields]
     inputs = {name: fields[_fold(name)] for name in names if _fold(name) in fields}
-    if missing := [name for name in layout.needed() if name not in inputs]:
+    if missing := [
+        name for name in layout.inputs if name not in inputs and name not in layout.optional
+    ]:
         raise error_at(path, row.line, f"this example has no {missing[0]!r}. Add it")
     if all(map(is_blank, inputs.values())):
         raise error_at(path, row.line, "this example has no inputs. Fill it in or remove it")
@@ -152,6 +165,16 @@ def _doubtful_inputs(entries: list[Entry]) -> list[str]:
             "List the real inputs in data.inputs."
         )
     return notes
+
+
+def note_on(entries: Sequence[Entry], fact: str) -> list[str]:
+    """A note that names the first few of `entries`, or no note if there are none."""
+    return [f"{fact}: {list_places([entry.place for entry in entries])}."] if entries else []
+
+
+def list_places(places: Sequence[str], shown: int = 3) -> str:
+    more = f" and {len(places) - shown:,} more" if len(places) > shown else ""
+    return ", ".join(places[:shown]) + more
 
 
 def is_blank(value: Any) -> bool:

@@ -3,7 +3,7 @@
 import csv
 import re
 from collections.abc import Collection, Iterator
-from itertools import islice
+from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,6 +14,7 @@ from promptstem.registry.settings import fold_name
 MAX_FILE_BYTES = 200_000_000
 MAX_ROWS = 250_000
 MAX_COLUMNS = 1_000
+MAX_VALUES = 10_000_000
 
 _JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
@@ -47,6 +48,9 @@ def read_rows(path: Path, needed: Collection[str]) -> tuple[list[Row], list[str]
     text = read_text(path, MAX_FILE_BYTES)
     if not text or text.isspace():
         raise InvalidInput(f"{path} is empty. Add examples to it.")
+    # Tiny values take twenty times their size in memory, so they are counted before parsing.
+    if sum(map(text.count, _SEPARATORS + "\n")) > MAX_VALUES:
+        raise InvalidInput(f"{path} is over the limit of {MAX_VALUES:,} values. Use a sample.")
     if suffix in _JSON_SUFFIXES:
         return _within_limit(_json_rows(text, path), path), []
     return _read_table(text, path, {fold_name(name) for name in needed})
@@ -89,6 +93,9 @@ def _read_table(text: str, path: Path, needed: set[str]) -> tuple[list[Row], lis
     if header is None:
         raise InvalidInput(f"{path} has no header. Name the columns in its first row.")
     rows = _within_limit(_table_rows(text, header, path, needed), path)
+    if not needed and len(header.cells) == 1 and _hide_columns(rows):
+        cause = "this looks like a title. Remove it, or list the columns to read in data.inputs"
+        raise error_at(path, header.line, cause)
     notes = []
     if any(re.search(r"\w", above) for above in islice(_lines(text), header.line - 1)):
         notes.append(f"{path}: the header is on line {header.line}; the text above it is ignored.")
@@ -126,13 +133,13 @@ def _table_rows(text: str, header: _Header, path: Path, needed: set[str]) -> Ite
             continue
         if len(filled) > len(names) or len(cells) < (least or len(names)):
             cause = (
-                f"this row has {len(cells)} cells, but the header on line {header.line} has "
-                f"{len(names)}. Put quotes round a cell that holds {header.separator!r} "
+                f"the header has {len(names)} columns and this row has {len(cells)}. "
+                f"Put quotes round a cell that holds {header.separator!r} "
                 "or a line break"
             )
             raise error_at(path, line, cause)
-        cells += [""] * (len(names) - len(cells))
-        yield Row(line, {name: cell for name, cell in zip(names, cells, strict=False) if name})
+        pairs = zip_longest(names, cells, fillvalue="")
+        yield Row(line, {name: _without_padding(cell) for name, cell in pairs if name})
 
 
 def _records(text: str, header: _Header, path: Path) -> Iterator[tuple[int, list[str]]]:
@@ -149,6 +156,12 @@ def _records(text: str, header: _Header, path: Path) -> Iterator[tuple[int, list
         raise error_at(path, line, cause) from None
 
 
+def _hide_columns(rows: list[Row]) -> bool:
+    """Whether rows of one cell would all come apart at another separator."""
+    cells = [cell for row in rows for cell in row.fields.values()]
+    return any(all(separator in cell for cell in cells) for separator in _SEPARATORS[1:])
+
+
 def _check_names(names: list[str], path: Path, line: int) -> None:
     if len(names) > MAX_COLUMNS:
         raise error_at(path, line, f"the header is over the limit of {MAX_COLUMNS:,} columns")
@@ -157,6 +170,11 @@ def _check_names(names: list[str], path: Path, line: int) -> None:
         if fold_name(name) in seen:
             raise error_at(path, line, f"two columns are named {name!r}. Rename one")
         seen.add(fold_name(name))
+
+
+def _without_padding(cell: str) -> str:
+    """Spaces round a word are invisible in a spreadsheet. In several lines, they may matter."""
+    return cell if "\n" in cell else cell.strip()
 
 
 def _without_empty_end(cells: list[str]) -> list[str]:
@@ -168,4 +186,4 @@ def _without_empty_end(cells: list[str]) -> list[str]:
 
 def _lines(text: str) -> Iterator[str]:
     """Unlike `str.splitlines`, this breaks at LF alone and holds one line at a time."""
-    return (found.group() for found in _LINE.finditer(text))
+    return (found.group().removeprefix("\ufeff") for found in _LINE.finditer(text))

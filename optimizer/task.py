@@ -9,6 +9,7 @@ from msgspec import Meta, Struct, structs
 
 from promptstem.registry.errors import InvalidInput
 from promptstem.registry.files import read_text, read_toml
+from promptstem.registry.names import check_name
 from promptstem.registry.settings import (
     InvalidSetting,
     check_fields,
@@ -24,9 +25,7 @@ Amount = Annotated[float, Meta(ge=0)]
 _FUNCTION = re.compile(r"[\w.]+:\w+")
 # Some providers' keys are valid names too, but no name has so long a word.
 _VARIABLE_NAME = re.compile(r"(?!.*[A-Za-z0-9]{20})[A-Za-z_]\w*")
-_PASTED_KEY = re.compile(
-    r"\bsk-[\w-]{20}|://[^/\s\"]*@|[?&\"](?:api[_-]?key|key|token)(?:=|\":)", re.I
-)
+_PASTED_KEY = re.compile(r"\bsk-[\w-]{20}|://[^/\s]*@|[?&](?:api[_-]?key|key|token)=", re.I)
 _KEEP_KEYS_OUT = (
     "an API key must not be written in a task. Put it in an environment variable, "
     "and give that variable's name as api_key_env."
@@ -123,7 +122,7 @@ class Model(_Settings, frozen=True, kw_only=True):
             raise InvalidSetting(_KEEP_KEYS_OUT)
         if self.base_url is not None and not re.fullmatch(r"https?://\S+", self.base_url, re.I):
             raise InvalidSetting("base_url must be a URL, such as http://127.0.0.1:8000/v1.")
-        options = parse_settings(self.options, _Options, "request options")
+        options = parse_settings(self.options, _Options, "options")
         given = {key: value for key, value in structs.asdict(options).items() if value is not None}
         structs.force_setattr(self, "options", given)
 
@@ -184,6 +183,12 @@ class Task(_Settings, frozen=True, kw_only=True):
     budget: Budget = Budget()
     folder: Path = Path()
 
+    def _check(self) -> None:
+        try:
+            check_name(self.prompt)
+        except InvalidInput as error:
+            raise InvalidSetting(f"prompt: {error}") from None
+
     def locate(self, file: str) -> Path:
         """Where a file named in the task is. A task written on Windows works elsewhere too."""
         if not file.isprintable():
@@ -228,6 +233,7 @@ def _holds_api_key(table: dict[str, Any]) -> bool:
         fold_name(key).endswith(("api_key", "apikey"))
         or (isinstance(value, dict) and _holds_api_key(value))
         for key, value in table.items()
+        if key != "response_format"  # a schema may have a field of any name
     )
 
 

@@ -17,7 +17,7 @@ MAX_TOML_BYTES = 1_000_000
 _logger = logging.getLogger("promptstem")
 
 _JSON = json.JSONDecoder()
-_NOT_SPACE = re.compile(r"\S")
+_NOT_SPACE = re.compile(r"[^\s\ufeff]")  # files that were joined keep their byte-order marks
 _JSON_TOKEN = re.compile(
     r"""(?P<string>"(?:[^"\\]++|\\.)*+")(?P<colon>\s*+:)?
       | (?P<open>[\[{]) | (?P<close>[\]}])
@@ -63,11 +63,14 @@ def decode_text(data: bytes, name: str) -> str:
     text = (decoded.unicode_markup or "").replace("\r\n", "\n").replace("\r", "\n")
     encoding = decoded.original_encoding or ""
     is_known = encoding.startswith("utf-") or encoding == "windows-1252"
-    if not is_known or "\0" in text or (text and decoded.contains_replacement_characters):
+    if not is_known or (text and decoded.contains_replacement_characters):
         raise InvalidInput(
             f"{name} is binary, or text in an encoding that cannot be told for sure. "
             "Save it as plain text in UTF-8."
         )
+    if "\0" in text:
+        cause = "there is a NUL, as in a binary file or in UTF-16. Save it as plain text in UTF-8"
+        raise error_at(name, line_at(text, text.index("\0")), cause)
     if encoding == "windows-1252":
         _warn_of_assumed_encoding(text, name)
     return text
@@ -164,7 +167,8 @@ def _finite_float(literal: str) -> float:
 
 
 def error_at(file: Path | str, line: int, cause: str) -> InvalidInput:
-    return InvalidInput(f"{file}, line {line}: {cause}.")
+    full_stop = "" if cause.endswith((".", "?")) else "."
+    return InvalidInput(f"{file}, line {line}: {cause}{full_stop}")
 
 
 def line_at(text: str, position: int) -> int:

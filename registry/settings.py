@@ -1,6 +1,5 @@
 """Turns a table of settings into a frozen Struct, with errors that name the setting."""
 
-import difflib
 import re
 from collections.abc import Collection
 from pathlib import Path
@@ -10,6 +9,7 @@ import msgspec
 from msgspec import inspect
 
 from promptstem.registry.errors import InvalidInput
+from promptstem.registry.names import did_you_mean
 
 T = TypeVar("T")
 
@@ -36,13 +36,14 @@ def parse_settings(data: dict[str, Any], kind: type[T], source: str) -> T:
     try:
         return msgspec.convert(_respell(data, inspect.type_info(kind), ""), kind, dec_hook=_to_path)
     except (msgspec.ValidationError, InvalidSetting) as error:
-        raise InvalidInput(f"{source}: {_explain(error)}") from None
+        raise InvalidSetting(f"{source}: {_explain(error)}") from None
 
 
 def check_fields(settings: msgspec.Struct) -> None:
     """Hold a Struct that was built in Python to its annotations. Call it in `__post_init__`."""
     for field in msgspec.structs.fields(settings):
-        value = getattr(settings, field.name)
+        kind = inspect.type_info(field.type)
+        value = _respell(getattr(settings, field.name), kind, f"{field.name}.")
         try:
             converted = msgspec.convert(value, field.type, dec_hook=_to_path)
         except msgspec.ValidationError as error:
@@ -62,9 +63,7 @@ def fold_name(name: str) -> str:
 
 def suggest(name: str, known: Collection[str]) -> str:
     """The sentence that follows "there is no such name"."""
-    if close := difflib.get_close_matches(fold_name(name), known, n=1, cutoff=0.7):
-        return f"Did you mean {close[0]!r}?"
-    return f"Choose from {', '.join(map(repr, known))}."
+    return did_you_mean(name, known).strip() or f"Choose from {', '.join(map(repr, known))}."
 
 
 def _respell(value: Any, kind: inspect.Type, where: str) -> Any:

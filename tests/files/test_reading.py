@@ -1,0 +1,110 @@
+import json
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from promptstem.registry.errors import InvalidInput
+from promptstem.registry.files import MAX_TEXT_BYTES, decode_text, parse_json, read_text, read_toml
+
+TEXT = "  Réponds — “vite”, 5 €\n\n{{query}} \n"
+
+json_values = st.recursive(
+    st.none()
+    | st.integers()
+    | st.floats(allow_nan=False, allow_infinity=False)
+    | st.text('a"\\[:é😀'),
+    lambda inner: st.lists(inner) | st.dictionaries(st.text('aN"\\{'), inner),
+    max_leaves=10,
+)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"])
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+def test_encodings_and_line_ends_give_the_same_text(encoding, line_end):
+    assert decode_text(TEXT.replace("\n", line_end).encode(encoding), "seed.md") == TEXT
+
+
+@given(st.text(st.characters(codec="utf-8", exclude_characters="\0\r\ufeff")))
+def test_any_text_in_utf8_comes_back_exactly(text):
+    assert decode_text(text.encode(), "seed.md") == text
+
+
+@pytest.mark.parametrize(
+    "text", ["", "é", "Ã©", "+/v8 x", "\x1b[31mred", "%PDF-1.4", '<?xml encoding="cp1251"?>é']
+)
+def test_utf8_that_looks_like_something_else_is_still_utf8(text, caplog):
+    assert decode_text(text.encode(), "seed.md") == text
+    assert not caplog.text
+
+
+@pytest.mark.parametrize("text", ["é", "£5", "20 °C ± 1", "não é ação"])
+def test_a_short_text_in_windows_1252_is_read(text):
+    assert decode_text(text.encode("cp1252"), "seed.md") == text
+
+
+@pytest.mark.parametrize("data", ["Say\nПривет".encode("cp1251"), "Say\n你好".encode("gbk")])
+def test_another_code_page_is_not_misread_in_silence(data, caplog):
+    decode_text(data, "seed.md")
+    assert "seed.md is not UTF-8 and was read as Windows-1252, so line 2 has" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "data", [b"PK\3\4\0\0", bytes(range(256)), "hi".encode("utf-16-le"), "はい。".encode("cp932")]
+)
+def test_what_is_not_text_in_a_known_encoding_is_refused(data):
+    with pytest.raises(InvalidInput, match=r"seed\.md.* plain text in UTF-8"):
+        decode_text(data, "seed.md")
+
+
+def test_a_missing_file_a_folder_and_a_huge_file_are_each_named(tmp_path):
+    with Path("huge.md").open("wb") as file:
+        file.truncate(MAX_TEXT_BYTES + 1)
+    causes = {"nope.md": "does not exist", ".": "is a folder", "huge.md": "limit of 16 MB"}
+    for name, cause in causes.items():
+        with pytest.raises(InvalidInput, match=f"{name} .*{cause}"):
+            read_text(Path(name))
+
+
+@given(json_values, st.booleans())
+def test_valid_json_is_read_as_it_was_written(value, escaped):
+    assert parse_json(json.dumps(value, ensure_ascii=escaped, indent=1), "a.json") == value
+
+
+@pytest.mark.parametrize(
+    ("second_line", "cause"),
+    [
+        ('"b": NaN}', "finite"),
+        ('"b": -1e999}', "finite"),
+        (f'"b": {"9" * 5000}}}', "finite"),
+        ('"\\u0061": 2}', "'a' appears twice"),
+        ('"b": "\\ud800"}', "surrogate"),
+        ('"b": "\\u0000"}', "NUL"),
+        ('"b": 2,}', "not valid JSON"),
+        ('"b": 2} {}', "more text"),
+        (f'"b": {"[" * 64}{"]" * 64}}}', "64 levels"),
+        (f'"b": {"[" * 100_000}', "64 levels"),
+    ],
+    ids=lambda value: value[:16],
+)
+def test_faulty_json_is_refused_with_its_line(second_line, cause):
+    with pytest.raises(InvalidInput, match=rf"a\.json, line 2: .*{cause}"):
+        parse_json('{"a": 1,\n' + second_line, "a.json")
+
+
+@pytest.mark.parametrize(
+    ("second_line", "message"),
+    [
+        ("a = 2", "not valid TOML.*line 2"),
+        ("b = “text”", "not valid TOML.*line 2"),
+        ("b = nan", "line 2: .*finite"),
+        ("b" + ".b" * 100_000 + " = 1", "line 2: .*64 levels"),
+        ("b = " + "[" * 100_000, "64 levels"),
+    ],
+    ids=lambda value: value[:16],
+)
+def test_faulty_toml_is_refused_with_its_cause(second_line, message):
+    Path("a.toml").write_bytes(f"a = 1\n{second_line}\n".encode())
+    with pytest.raises(InvalidInput, match=rf"a\.toml.*{message}"):
+        read_toml(Path("a.toml"))
