@@ -119,7 +119,7 @@ def _missing_rationales(entries: Sequence[Entry]) -> Iterator[Finding]:
 
 def _repeated_wording(entries: list[Entry]) -> Iterator[Finding]:
     """Looks at the input that varies most: a date or a system's context may rightly repeat."""
-    texts = defaultdict(list)
+    texts: dict[str, list[tuple[str, str]]] = defaultdict(list)
     for entry in Random(0).sample(entries, min(len(entries), _SAMPLE)):
         for name, value in entry.example.inputs.items():
             words = as_text(value).casefold().split(maxsplit=_WORDS)[:_WORDS]

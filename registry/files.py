@@ -28,7 +28,9 @@ _JSON_TOKEN = re.compile(
 _DEEP_TOML_KEY = re.compile(
     rf"""(?:\.[ \t]*+(?:[\w-]++|"[^"\n]*+"|'[^'\n]*+')[ \t]*+){{{MAX_DEPTH}}}"""
 )
-_TOML_NOT_FINITE = re.compile(r"^[^#\n]*?[=,\[]\s*[+-]?(?:nan|inf)\b", re.MULTILINE)
+_TOML_NOT_FINITE = re.compile(
+    r"^[^#\n]*?[=,\[]\s*[+-]?(?:nan|inf|[\d.]++[eE]\+?\d{3,})\b", re.MULTILINE
+)
 _TOO_DEEP = f"this is nested more than {MAX_DEPTH} levels deep"
 _NOT_FINITE = "a number must be finite, not NaN or infinity"
 
