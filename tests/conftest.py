@@ -2,6 +2,7 @@
 
 import json
 import os
+import socket
 import uuid
 from urllib.parse import urlsplit
 
@@ -14,6 +15,10 @@ from promptstem.cli.main import main
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("quick")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--kills", type=int, default=30, help="How many writers to kill at random.")
 
 
 @pytest.fixture(autouse=True)
@@ -72,6 +77,14 @@ def local():
     """The default registry of the test's folder, which `cli` uses too. For database-blind tests."""
     with Registry() as opened:
         yield opened
+
+
+@pytest.fixture
+def closed_port():
+    """A port that is ours, and where nothing listens."""
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))
+        yield reserved.getsockname()[1]
 
 
 @pytest.fixture

@@ -1,10 +1,16 @@
 """Histories for tests, written through the same functions that the optimizer uses."""
 
+from contextlib import closing
+
+import pytest
+
+from promptstem import Refused
 from promptstem.registry.authoring import create_version
 from promptstem.registry.content import make_content
 from promptstem.registry.evaluations import put_example, start_trial
 from promptstem.registry.events.evidence import Evaluated
 from promptstem.registry.examples import Example
+from promptstem.registry.storage.drivers import driver_for
 
 
 def serve(registry, *texts, name="planner", env="production"):
@@ -35,3 +41,21 @@ def score(
             tx.append(
                 Evaluated(name, version, ref.example, ref.inputs, split, judge, value, **options)
             )
+
+
+def refusal(registry, version, name="planner", **options):
+    """The details of the rules that refuse a promotion, by rule."""
+    with pytest.raises(Refused) as caught:
+        registry.promote(name, version, **options)
+    return {verdict.rule: verdict.detail for verdict in caught.value.decision.failures}
+
+
+def tamper(registry, *statements):
+    """Change the database behind the registry's back, as its owner could."""
+    driver = driver_for(registry.location)
+    guards = ["ALTER TABLE promptstem_events DISABLE TRIGGER USER"]
+    if driver.dialect == "sqlite":
+        guards = [f"DROP TRIGGER IF EXISTS promptstem_events_no_{x}" for x in ("update", "delete")]
+    with closing(driver.connect()) as connection:
+        for statement in (*guards, *statements):
+            connection.execute(statement)

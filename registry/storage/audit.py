@@ -42,6 +42,7 @@ def verify(db: Reader) -> Verified:
 
 def rebuild(tx: Transaction) -> int:
     """Recreate the projections, unless the log itself is damaged. Returns the number of events."""
+    _check_tail(tx, tx.head.position)
     for table in PROJECTIONS:
         tx.execute(f"DELETE FROM {table.__tablename__}")
     for batch in _linked_batches(tx):
