@@ -33,6 +33,7 @@ _APPEND_ONLY = {
 def upgrade() -> None:
     _create_log()
     _create_projections()
+    _create_outcomes()
     for statement in _APPEND_ONLY[op.get_bind().dialect.name]:
         op.execute(statement)
 
@@ -125,6 +126,37 @@ def _create_projections() -> None:
     _index("timeline", "type", "prompt", "type", "position")
     _index("timeline", "version", "prompt", "type", "version", "position")
     _index("timeline", "run", "run", "type", "position")
+
+
+def _create_outcomes() -> None:
+    _items(
+        "outcomes",
+        _required("prompt", Text),
+        _required("version", Integer),
+        Column("env", Text),
+        Column("score", Double),
+        Column("details", Text),
+        Column("move", BigInteger),
+        Column("key", Text),
+        _required("at", BigInteger),
+    )
+    _index("outcomes", "prompt", "prompt", "position", "item")
+    _index("outcomes", "key", "key")
+
+    _items(
+        "tallies",
+        _required("move", BigInteger),
+        _required("version", Integer),
+        _required("count", BigInteger),
+        _required("total", Double),
+        _required("squares", Double),
+    )
+    _index("tallies", "last", "move", "version", "position")
+
+
+def _items(table: str, *columns: Column[Any]) -> None:
+    item = Column("item", Integer, primary_key=True, autoincrement=False)
+    op.create_table(f"promptstem_{table}", _position(), item, *columns)
 
 
 def _projection(table: str, *columns: Column[Any]) -> None:

@@ -98,7 +98,7 @@ class Prompt:
             score=score,
             env=self.env,
             move=move.position if move else None,
-            key=digest_key(self.name, move, self._key) if move and self._key is not None else None,
+            key=digest_key(move, self._key) if move and self._key is not None else None,
             **details,
         )
 

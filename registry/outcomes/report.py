@@ -69,9 +69,9 @@ class Report:
             outcome.check()
 
 
-def digest_key(name: str, move: Move, key: object) -> str:
-    """Stands for a user's key in one canary, and cannot be matched with it in another."""
-    salted = f"outcome\0{name}\0{move.challenger}\0{move.env}\0{key}"
+def digest_key(move: Move, key: object) -> str:
+    """Stands for a user's key under one move, and cannot be matched with it under another."""
+    salted = f"{move.position}\0{move.at.timestamp()}\0{key}"
     return blake2b(salted.encode(errors="backslashreplace"), digest_size=16).hexdigest()
 
 

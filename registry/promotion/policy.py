@@ -36,6 +36,16 @@ class Soak(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     env: str = "staging"
 
 
+class OutcomeRules(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """When reports from production move an environment."""
+
+    rollback: bool = True  # a canary that is shown to lose more than `max_loss`
+    complete: bool = False  # a canary that is shown to lose less
+    max_loss: Share = 0.0
+    min_keys: Count = 1  # that have had the challenger before it is completed
+    min_score: Share | None = None  # roll back a promotion that is shown to be below it
+
+
 class Policy(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     """With nothing set, only the default rules apply. Scores are on the scale of 0 to 1."""
 
@@ -52,6 +62,7 @@ class Policy(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defau
     soak: Soak | None = None
     approvals: Count | None = None
     freeze: bool | str = False  # a text says why
+    outcomes: OutcomeRules | None = None
     off: tuple[DefaultRule, ...] = ()
     waivable: tuple[RuleName, ...] | None = None
 

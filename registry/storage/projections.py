@@ -7,12 +7,23 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from msgspec import Struct, structs
+
 from promptstem.registry.events.base import Event, PromptEvent
 from promptstem.registry.events.evidence import Evaluated, TrialStarted
+from promptstem.registry.events.outcomes import OutcomesReported
 from promptstem.registry.events.prompts import Promoted, RolledBack, VersionCreated, Withdrawn
 from promptstem.registry.events.runs import CandidateAccepted, RunEvent, RunFinished, RunStarted
 from promptstem.registry.storage.chain import StoredEvent
-from promptstem.registry.storage.tables import Base, EvaluationRow, MoveRow, TimelineRow, VersionRow
+from promptstem.registry.storage.tables import (
+    Base,
+    EvaluationRow,
+    MoveRow,
+    OutcomeRow,
+    TallyRow,
+    TimelineRow,
+    VersionRow,
+)
 from promptstem.registry.times import to_micros
 
 Columns = dict[str, Any]
@@ -25,6 +36,9 @@ def project(events: Iterable[tuple[StoredEvent, Event]]) -> Rows:
         if isinstance(event, PromptEvent):
             for table, columns in _rows_of(stored, event):
                 rows[table].append({"position": stored.position, "prompt": event.prompt, **columns})
+        elif isinstance(event, OutcomesReported):
+            rows[OutcomeRow] += _items(stored, event.outcomes, at=stored.recorded_at)
+            rows[TallyRow] += _items(stored, event.tallies)
     return rows
 
 
@@ -44,6 +58,11 @@ def _rows_of(stored: StoredEvent, event: PromptEvent) -> Iterator[tuple[type[Bas
             yield MoveRow, _move(stored, event, "withdrawn", None)
     if not event.bulk:
         yield TimelineRow, _timeline(stored, event)
+
+
+def _items(stored: StoredEvent, items: Iterable[Struct], **shared: Any) -> Iterator[Columns]:
+    for item, fields in enumerate(items):
+        yield {"position": stored.position, "item": item, **structs.asdict(fields), **shared}
 
 
 def _evaluation(event: Evaluated) -> Columns:

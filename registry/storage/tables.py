@@ -28,6 +28,11 @@ def _position() -> Any:
     return Field(primary_key=True, sa_type=column, sa_column_kwargs={"autoincrement": False})
 
 
+def _item() -> Any:
+    """Tells apart the rows that one event adds to a table."""
+    return Field(primary_key=True, sa_column_kwargs={"autoincrement": False})
+
+
 def _text(**options: Any) -> Any:
     return Field(sa_type=Text, **options)
 
@@ -154,4 +159,45 @@ class TimelineRow(Base, table=True):
     at: int = _micros()
 
 
-PROJECTIONS: tuple[type[Base], ...] = (VersionRow, MoveRow, EvaluationRow, TimelineRow)
+class OutcomeRow(Base, table=True):
+    __tablename__ = "promptstem_outcomes"
+    __table_args__ = (
+        Index("promptstem_outcomes_prompt", "prompt", "position", "item"),
+        Index("promptstem_outcomes_key", "key"),
+    )
+
+    position: int = _position()
+    item: int = _item()
+    prompt: str = _text()
+    version: int
+    env: str | None = _text()
+    score: float | None = _real()
+    details: str | None = _text()
+    move: int | None = Field(sa_type=BigInteger)
+    key: str | None = _text()
+    at: int = _micros()
+
+
+class TallyRow(Base, table=True):
+    """The running totals of the scores that count for a version since a move."""
+
+    __tablename__ = "promptstem_tallies"
+    __table_args__ = (Index("promptstem_tallies_last", "move", "version", "position"),)
+
+    position: int = _position()
+    item: int = _item()
+    move: int = Field(sa_type=BigInteger)
+    version: int
+    count: int = Field(sa_type=BigInteger)
+    total: float = _real()
+    squares: float = _real()
+
+
+PROJECTIONS: tuple[type[Base], ...] = (
+    VersionRow,
+    MoveRow,
+    EvaluationRow,
+    TimelineRow,
+    OutcomeRow,
+    TallyRow,
+)

@@ -1,0 +1,84 @@
+"""`outcomes show` and `outcomes export`."""
+
+import json
+from pathlib import Path
+
+import click
+
+from promptstem.cli.common import json_option, open_registry, show, table
+from promptstem.registry.errors import InvalidInput, NotFound
+from promptstem.registry.names import parse_reference
+from promptstem.registry.outcomes.failures import BELOW, LIMIT, as_row, failures
+from promptstem.registry.outcomes.reading import Selection, VersionOutcomes, summarize
+from promptstem.registry.times import format_moment, parse_moment
+
+reference_argument = click.argument("reference", metavar="NAME[@N]")
+env_option = click.option("--env", help="Only this environment.")
+since_option = click.option(
+    "--since", metavar="TIME", help="Only what was reported from then on, such as '2d ago'."
+)
+
+
+@click.group()
+def outcomes() -> None:
+    """See how served versions did, and export the failures."""
+
+
+@outcomes.command("show")
+@reference_argument
+@env_option
+@since_option
+@json_option
+def show_outcomes(reference: str, env: str | None, since: str | None) -> None:
+    """Show each version's mean score, and the evidence on any canary."""
+    selection = Selection(*parse_reference(reference), env, parse_moment(since))
+    with open_registry().read() as db:
+        summary = summarize(db, selection)
+    header = ["version", "environment", "outcomes", "scored", "mean", "last"]
+    rows = [_row(summary.name, each) for each in summary.versions]
+    nothing = [f"There are no such outcomes of {reference}. `Client.report` records them."]
+    canaries = (f"\nCanary of {c.percent:g}% in {c.env}: {c.evidence}." for c in summary.canaries)
+    show(summary, *(table([header, *rows]) if rows else nothing), *canaries)
+
+
+@outcomes.command()
+@reference_argument
+@click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
+@click.option("--below", default=BELOW, show_default=True, help="Take scores under this one.")
+@click.option("--limit", default=LIMIT, show_default=True, help="Take the newest this many.")
+@env_option
+@since_option
+@json_option
+def export(
+    reference: str, file: Path, below: float, limit: int, env: str | None, since: str | None
+) -> None:
+    """Write low-scoring outcomes to a new JSON Lines file of examples for `optimize`."""
+    if file.suffix.lower() != ".jsonl":
+        raise InvalidInput(f"Examples are written as JSON Lines. End {file} with .jsonl.")
+    selection = Selection(*parse_reference(reference), env, parse_moment(since))
+    with open_registry().read() as db:
+        examples = failures(db, selection, below, limit)
+    if not examples:
+        raise NotFound(
+            f"No such outcome of {reference} scored below {below:g} and has inputs. "
+            "Pass inputs= to `Client.report`, or raise --below."
+        )
+    try:
+        # Someone may have corrected the examples of an earlier export.
+        with file.open("x", encoding="utf-8") as lines:
+            lines.writelines(json.dumps(as_row(e), ensure_ascii=False) + "\n" for e in examples)
+    except OSError as error:
+        raise InvalidInput(f"Cannot write {file}: {error.strerror}. Name another file.") from None
+    count = f"{len(examples):,} example{'s' * (len(examples) != 1)}"
+    show({"file": str(file), "examples": len(examples)}, f"Wrote {count} to {file}.")
+
+
+def _row(name: str, each: VersionOutcomes) -> list[str]:
+    return [
+        f"{name}@{each.version}",
+        each.env or "by number",
+        f"{each.outcomes:,}",
+        f"{each.scored:,}",
+        "" if each.mean is None else f"{each.mean:.2f}",
+        format_moment(each.last),
+    ]

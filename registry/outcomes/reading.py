@@ -1,0 +1,131 @@
+"""Reading how versions did in production."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from promptstem.registry.outcomes.sequential import Tally
+from promptstem.registry.outcomes.trial import Trial
+from promptstem.registry.promotion.cases import read_policy
+from promptstem.registry.promotion.governance import is_new_environment
+from promptstem.registry.promotion.policy import Policy
+from promptstem.registry.serving import Move, environments
+from promptstem.registry.stats import Gain, risk
+from promptstem.registry.storage.database import Reader
+from promptstem.registry.times import from_micros, to_micros
+from promptstem.registry.versions import load_version, require_prompt
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Some of a prompt's outcomes. What is not set does not narrow them."""
+
+    name: str
+    version: int | None = None
+    env: str | None = None
+    since: datetime | None = None
+
+
+@dataclass(frozen=True)
+class VersionOutcomes:
+    version: int
+    env: str | None  # None where it was fetched by number
+    outcomes: int
+    scored: int
+    mean: float | None
+    last: datetime
+
+
+@dataclass(frozen=True)
+class Canary:
+    """A canary's evidence so far, with one score for each key."""
+
+    env: str
+    percent: float
+    challenger: int
+    stable: int
+    challenger_keys: int
+    stable_keys: int
+    gain: Gain | None
+    evidence: str
+
+
+@dataclass(frozen=True)
+class Summary:
+    name: str
+    versions: list[VersionOutcomes]
+    canaries: list[Canary]
+
+
+def summarize(db: Reader, selection: Selection) -> Summary:
+    condition, parameters = where(db, selection)
+    query = (
+        "SELECT version, env, count(*), count(score), avg(score), max(at) FROM promptstem_outcomes"
+        f" WHERE {condition} GROUP BY version, env ORDER BY version DESC, coalesce(env, '')"
+    )
+    rows = db.rows(query, *parameters)
+    versions = [VersionOutcomes(*(*row[:-1], from_micros(row[-1]))) for row in rows]
+    canaries = [
+        _canary(read_trial(db, selection.name, move, read_policy(db, selection.name, env)))
+        for env, move in environments(db, selection.name).items()
+        if move.challenger
+        and selection.env in (None, env)
+        and selection.version in (None, *move.served)
+    ]
+    return Summary(selection.name, versions, canaries)
+
+
+def where(db: Reader, selection: Selection) -> tuple[str, list[Any]]:
+    """A condition on the table of outcomes, once what it names is known to exist."""
+    require_prompt(db, selection.name)
+    if selection.version is not None:
+        load_version(db, selection.name, selection.version)
+    if selection.env is not None:
+        is_new_environment(db, selection.env)
+    tests = {
+        "prompt = ?": selection.name,
+        "version = ?": selection.version,
+        "env = ?": selection.env,
+        "at >= ?": selection.since and to_micros(selection.since),
+    }
+    given = {test: value for test, value in tests.items() if value is not None}
+    return " AND ".join(given), list(given.values())
+
+
+def read_trial(db: Reader, name: str, move: Move, policy: Policy) -> Trial:
+    """Each further share of one challenger's canary takes a smaller part of the policy's risk."""
+    query = (
+        "SELECT count(*) FROM promptstem_moves"
+        " WHERE prompt = ? AND version = ? AND env = ? AND action = ?"
+    )
+    attempt = db.value(query, name, move.version, move.env, move.action) or 1
+    return Trial(
+        name=name,
+        move=move,
+        stable=read_tally(db, move.position, move.stable),
+        challenger=read_tally(db, move.position, move.challenger),
+        risk=risk(attempt, policy.confidence),
+    )
+
+
+def read_tally(db: Reader, move: int, version: int | None) -> Tally:
+    query = (
+        "SELECT count, total, squares FROM promptstem_tallies"
+        " WHERE move = ? AND version = ? ORDER BY position DESC LIMIT 1"
+    )
+    return Tally(*db.row(query, move, version or 0) or ())
+
+
+def _canary(trial: Trial) -> Canary:
+    move = trial.move
+    assert move.canary and move.challenger and move.stable  # noqa: PT018
+    return Canary(
+        env=move.env,
+        percent=move.canary,
+        challenger=move.challenger,
+        stable=move.stable,
+        challenger_keys=trial.challenger.count,
+        stable_keys=trial.stable.count,
+        gain=trial.gain,
+        evidence=trial.describe(),
+    )
