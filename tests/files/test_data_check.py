@@ -94,6 +94,7 @@ def test_the_variables_of_the_served_prompt_uncover_duplicates_behind_ids(cli, r
         [[n, *row] for n, row in enumerate([rows[0], *rows])],
         header=["n", "message", "team", "why"],
     )
+    edit_task("inputs =", "# inputs =")
     assert "duplicates" not in findings(cli)
     serve(local, "Route {{message}}", name="triage")
     assert "duplicates" in findings(cli)
