@@ -1,1 +1,1 @@
-"""Simulated models whose true prompt quality is known. They say nothing about real models."""
+"""Simulated models whose true prompt quality is known. They say nothing about any real model."""

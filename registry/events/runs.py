@@ -1,9 +1,13 @@
 """The events of an optimization. A run has no other state."""
 
+from typing import Literal
+
 import msgspec
 
 from promptstem.registry.events.base import PromptEvent, stored_as
 from promptstem.registry.refs import Ref
+
+Role = Literal["task", "judge", "proposer"]
 
 
 class RunEvent(PromptEvent, frozen=True):
@@ -27,6 +31,60 @@ class RunStarted(RunEvent, frozen=True):
     settings: Ref
 
 
+@stored_as("DatasetRecorded")
+class DatasetRecorded(RunEvent, frozen=True):
+    """The examples of each split."""
+
+    bulk = True
+
+    train: tuple[Ref, ...]
+    validation: tuple[Ref, ...]
+    test: tuple[Ref, ...]
+
+
+@stored_as("RunResumed")
+class RunResumed(RunEvent, frozen=True):
+    """Another process drives the run from here on. Those of an earlier epoch can add nothing."""
+
+    epoch: int
+    settings: Ref
+
+
+@stored_as("RunInterrupted")
+class RunInterrupted(RunEvent, frozen=True):
+    """It stopped before its end, and can be resumed. A process that is killed cannot say so."""
+
+    reason: Ref  # a text
+
+
+@stored_as("BudgetReserved")
+class BudgetReserved(RunEvent, frozen=True):
+    """Written before a call is sent. Unless the call completes, it counts at the most it costs."""
+
+    bulk = True
+
+    role: Role
+    model: str
+    cost: float
+
+
+@stored_as("CallCompleted")
+class CallCompleted(RunEvent, frozen=True):
+    """What a call really cost. A task's output is kept here until the judge has scored it."""
+
+    bulk = True
+
+    reservation: int  # the position of its BudgetReserved
+    cost: float
+    seconds: float
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    failure: str | None = None  # our own word for it, never the server's
+    version: int | None = None
+    example: Ref | None = None
+    output: Ref | None = None
+
+
 @stored_as("CandidateProposed")
 class CandidateProposed(RunEvent, frozen=True):
     """Recorded for a repeat too, when `version` already existed."""
@@ -41,20 +99,47 @@ class CandidateProposed(RunEvent, frozen=True):
     citations: tuple[Citation, ...] = ()
 
 
+@stored_as("ProposalFailed")
+class ProposalFailed(RunEvent, frozen=True):
+    """The proposer gave no new text, so there is no version."""
+
+    parents: tuple[int, ...]
+    iteration: int
+    minibatch: tuple[Ref, ...]
+    evaluations: tuple[int, ...]
+    request: Ref
+    reason: Ref  # a text
+
+
 @stored_as("CandidateAccepted")
 class CandidateAccepted(RunEvent, frozen=True):
     """The search kept it. Of a version's acceptances and rejections, the last one stands."""
 
     version: int
     reason: Ref  # a text
+    score: float | None = None  # as the search saw it then, which is no evidence
 
 
 @stored_as("CandidateRejected")
 class CandidateRejected(RunEvent, frozen=True):
     version: int
     reason: Ref  # a text
+    score: float | None = None  # as the search saw it then, which is no evidence
+
+
+@stored_as("WinnerNamed")
+class WinnerNamed(RunEvent, frozen=True):
+    """The search is over. Only now are held-out examples used, so they cannot sway the choice."""
+
+    version: int
+    reason: Ref  # a text: why the search ended
+    examples: tuple[Ref, ...] = ()  # the held-out examples that the budget has room for
 
 
 @stored_as("RunFinished")
 class RunFinished(RunEvent, frozen=True):
     version: int  # the winner, which is the seed if nothing beat it
+    baseline: int | None = None  # what it was compared with
+    comparison: Ref | None = None
+    calls: int = 0
+    cost: float = 0.0

@@ -1,0 +1,124 @@
+"""`eval` and `check`."""
+
+import asyncio
+from collections.abc import Iterator
+from pathlib import Path
+from textwrap import indent
+from typing import TYPE_CHECKING
+
+import click
+
+from promptstem.cli.common import env_option, json_option, open_registry, say, show, style, table
+from promptstem.cli.promotion import REFUSED
+from promptstem.cli.runs import gain_text, result_line
+from promptstem.registry.examples import Split
+from promptstem.registry.prompt_files import read_prompt
+from promptstem.registry.templates import as_text
+from promptstem.registry.tracing.why import out_of_five
+
+if TYPE_CHECKING:
+    from promptstem.optimizer.evaluation import Scoreboard, Standing
+
+task_argument = click.argument("task", type=click.Path(path_type=Path))
+
+
+@click.command("eval")
+@task_argument
+@click.option(
+    "--version",
+    "versions",
+    type=int,
+    multiple=True,
+    metavar="N",
+    help="A version to score. Repeat it for more. Default: the last one written, if it is new.",
+)
+@env_option
+@click.option(
+    "--split",
+    type=click.Choice(["test", "validation", "train"]),
+    default="test",
+    help="The examples to use. Only the held-out ones, `test`, give evidence.",
+)
+@click.option("--details", is_flag=True, help="Show each output with its score and feedback.")
+@json_option
+def evaluate(task: Path, versions: tuple[int, ...], env: str, split: Split, details: bool) -> None:
+    """Score versions beside the served one, and record the evidence that promotion uses.
+
+    A result that the registry already has is not paid for again.
+    """
+    from promptstem.optimizer import api
+
+    board = api.evaluate(
+        task, versions, registry=open_registry(), env=env, split=split, progress=say
+    )
+    show(board, *(_detail_lines(board) if details else ()), *_board_lines(board))
+
+
+@click.command()
+@task_argument
+@click.argument("file", type=click.Path(path_type=Path))
+@env_option
+@json_option
+def check(task: Path, file: Path, env: str) -> None:
+    """Score FILE against the served version on held-out examples, and record nothing.
+
+    Exits with 3 if it is shown worse, or fails a rule of the policy that is about its results.
+    """
+    from promptstem.optimizer.check import run_check
+    from promptstem.optimizer.job import Job
+    from promptstem.optimizer.task import load_task
+
+    job = Job(load_task(task), progress=say)
+    result = asyncio.run(run_check(open_registry(), job, read_prompt(file), env))
+    outcome = "passes against" if result.passed else "FAILS against"
+    headline = f"{file} {outcome if result.verdicts else 'is'} {result.name}@{result.baseline}."
+    show(result, headline, *(f"  {verdict}" for verdict in result.verdicts))
+    if not result.passed:
+        raise click.exceptions.Exit(REFUSED)
+
+
+def _board_lines(board: "Scoreboard") -> Iterator[str]:
+    header = ["version", "model", "out of 5", "scored", "cost of a call", "gain, from 0 to 1"]
+    rows = [_standing_row(board, standing) for standing in board.versions]
+    yield from table([[style(title, bold=True) for title in header], *rows])
+    split = "held-out" if board.split == "test" else board.split
+    yield f"On {len(board.examples)} {split} examples. This took {board.spent}."
+
+
+def _standing_row(board: "Scoreboard", standing: "Standing") -> list[str]:
+    return [
+        f"{board.name}@{standing.version}",
+        standing.model or "",
+        "" if standing.score is None else out_of_five(standing.score),
+        str(standing.scored),
+        "" if standing.cost is None else f"{standing.cost:.3g}",
+        _against_baseline(board, standing),
+    ]
+
+
+def _against_baseline(board: "Scoreboard", standing: "Standing") -> str:
+    if standing.version == board.baseline:
+        return "the baseline"
+    if (comparison := standing.comparison) is None:
+        return "too few fair results to compare"
+    gain = comparison.gain
+    finding = "better" if gain.low > 0 else "worse" if gain.high < 0 else "no difference shown"
+    return f"{gain_text(comparison)}: {finding}"
+
+
+def _detail_lines(board: "Scoreboard") -> Iterator[str]:
+    from promptstem.optimizer.judge import clip
+
+    for index, example in enumerate(board.examples):
+        for standing in board.versions:
+            result = standing.results[index]
+            yield style(f"@{standing.version}  {result_line(example, result)}", bold=True)
+            parts = {
+                "output": result.output,
+                "expected": example.expected,
+                "feedback": result.feedback,
+            }
+            for name, part in parts.items():
+                if part is not None:
+                    yield f"  {name:9} {indent(clip(as_text(part), 4000), ' ' * 12).lstrip()}"
+            yield ""

@@ -1,0 +1,112 @@
+"""Optimizing and evaluating from Python."""
+
+import asyncio
+from collections.abc import Callable, Coroutine, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, closing, nullcontext
+from functools import wraps
+from os import PathLike
+from pathlib import Path
+from typing import Any, ParamSpec, TypeVar
+
+from promptstem.optimizer.dataset import Dataset, split_examples
+from promptstem.optimizer.evaluation import Scoreboard, run_evaluation
+from promptstem.optimizer.functions import Function
+from promptstem.optimizer.job import Job
+from promptstem.optimizer.run import Optimized, run_optimization
+from promptstem.optimizer.task import Task, load_task
+from promptstem.registry.api import Registry
+from promptstem.registry.examples import Example, Split
+from promptstem.registry.names import PRODUCTION
+
+P = ParamSpec("P")
+T = TypeVar("T")
+Progress = Callable[[str], None]
+
+
+async def optimize_async(
+    task: Task | str | PathLike[str],
+    *,
+    registry: Registry | None = None,
+    examples: Dataset | Iterable[Example] | None = None,
+    run: Function | None = None,
+    metric: Function | None = None,
+    promote: bool = False,
+    env: str = PRODUCTION,
+    resume: bool = False,
+    progress: Progress = lambda _: None,
+) -> Optimized:
+    """Search for a better prompt, and test the winner against what `env` serves.
+
+    `examples`, `run(prompt, inputs)` and `metric(output, example)` take the place of the task's
+    data, task model and judge. Either function may be plain or async. A metric returns a score
+    from 0 to 1, or `(score, feedback)`.
+    """
+    job = _job(task, examples, run, metric, progress)
+    with _opened(registry) as opened:
+        return await run_optimization(opened, job, env=env, promote=promote, resume=resume)
+
+
+async def evaluate_async(
+    task: Task | str | PathLike[str],
+    versions: Sequence[int] = (),
+    *,
+    registry: Registry | None = None,
+    examples: Dataset | Iterable[Example] | None = None,
+    run: Function | None = None,
+    metric: Function | None = None,
+    env: str = PRODUCTION,
+    split: Split = "test",
+    progress: Progress = lambda _: None,
+) -> Scoreboard:
+    """Score versions beside what `env` serves. Results on the held-out split are evidence."""
+    job = _job(task, examples, run, metric, progress)
+    with _opened(registry) as opened:
+        return await run_evaluation(opened, job, versions, env=env, split=split)
+
+
+def _blocking(function: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, T]:
+    @wraps(function, assigned=("__doc__", "__module__"))
+    def call(*arguments: P.args, **options: P.kwargs) -> T:
+        wait_for = _on_another_thread if _loop_is_running() else asyncio.run
+        return wait_for(function(*arguments, **options))
+
+    return call
+
+
+optimize = _blocking(optimize_async)
+evaluate = _blocking(evaluate_async)
+
+
+def _loop_is_running() -> bool:
+    try:
+        return asyncio.get_running_loop().is_running()
+    except RuntimeError:
+        return False
+
+
+def _on_another_thread(coroutine: Coroutine[Any, Any, T]) -> T:
+    """A notebook's thread is running a loop already. Interrupting it cancels the work."""
+    with closing(asyncio.new_event_loop()) as loop, ThreadPoolExecutor(1) as thread:
+        work = loop.create_task(coroutine)
+        try:
+            return thread.submit(loop.run_until_complete, work).result()
+        finally:
+            loop.call_soon_threadsafe(work.cancel)
+
+
+def _job(
+    task: Task | str | PathLike[str],
+    examples: Dataset | Iterable[Example] | None,
+    run: Function | None,
+    metric: Function | None,
+    progress: Progress,
+) -> Job:
+    if examples is not None and not isinstance(examples, Dataset):
+        examples = split_examples(examples=examples)
+    task = task if isinstance(task, Task) else load_task(Path(task))
+    return Job(task, examples, run, metric, progress)
+
+
+def _opened(registry: Registry | None) -> AbstractContextManager[Registry]:
+    return nullcontext(registry) if registry else Registry()

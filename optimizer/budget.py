@@ -1,0 +1,139 @@
+"""What a run has spent, and whether it may spend more."""
+
+import asyncio
+import math
+import time
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from promptstem.optimizer.task import Budget
+from promptstem.registry.events.runs import Role
+
+
+@dataclass(frozen=True)
+class Spend:
+    calls: int = 0
+    cost: float = 0.0
+
+    def __add__(self, other: "Spend") -> "Spend":
+        return Spend(self.calls + other.calls, self.cost + other.cost)
+
+    def __str__(self) -> str:
+        calls = f"{self.calls:,} call{'s' * (self.calls != 1)}"
+        return f"{calls} costing {self.cost:,.6g}" if self.cost else calls
+
+
+class Work(NamedTuple):
+    """A rollout is one version run on one example, and scored."""
+
+    rollouts: int = 0
+    proposals: int = 0
+
+
+class Charge(NamedTuple):
+    """One call as the budget sees it. A call that failed is charged too."""
+
+    role: Role
+    model: str
+    cost: float
+    seconds: float = 0.0
+    answered: bool = False
+
+
+class Forecast(NamedTuple):
+    calls: float = 0.0
+    cost: float = 0.0
+    seconds: float = 0.0
+
+
+class OutOfBudget(Exception):
+    """A call was not sent, or was abandoned, because it could have passed a ceiling."""
+
+
+class Meter:
+    """Admits a call only if the most that it can cost fits. Plans use what calls usually cost."""
+
+    def __init__(self, budget: Budget, concurrency: int, guesses: Mapping[Role, float]) -> None:
+        """`guesses` has the cost of a call for each role that makes calls, until one is made."""
+        self.budget = budget
+        self.spent = Spend()
+        self.answers: Counter[Role] = Counter()
+        self.set_aside = 0.0  # the share of each ceiling that is kept for later
+        self._concurrency = concurrency
+        self._guesses = guesses
+        self._totals: dict[Role, Forecast] = defaultdict(Forecast)
+        self._in_flight: list[float] = []
+        self._settled = asyncio.Event()
+        self._started = time.monotonic()
+
+    async def reserve(self, most: float) -> None:
+        """Calls in flight may cost less than they reserved, so wait for them before refusing."""
+        while not self._admits(most):
+            if not self._in_flight:
+                raise OutOfBudget
+            self._settled.clear()
+            await self._settled.wait()
+        self._in_flight.append(most)
+
+    def release(self, most: float) -> None:
+        self._in_flight.remove(most)
+        self._settled.set()
+
+    def charge(self, call: Charge) -> None:
+        self.spent += Spend(1, call.cost)
+        self.answers[call.role] += call.answered
+        calls, cost, seconds = self._totals[call.role]
+        self._totals[call.role] = Forecast(calls + 1, cost + call.cost, seconds + call.seconds)
+
+    def backdate(self, seconds: float) -> None:
+        """Count the time that a resumed run has already taken."""
+        self._started -= seconds
+
+    def seconds_left(self) -> float | None:
+        if self.budget.minutes is None:
+            return None
+        return 60 * self.budget.minutes * (1 - self.set_aside) - self._elapsed()
+
+    def share_left(self) -> float:
+        """Of whichever ceiling is nearest."""
+        used = Forecast(self.spent.calls, self.spent.cost, self._elapsed())
+        return 1 - self.set_aside - self._share(used)
+
+    def share_of(self, work: Work) -> float:
+        return self._share(self.forecast(work))
+
+    def rollouts_in(self, share: float) -> float:
+        """How many rollouts a share of the budget pays for. It may be infinite."""
+        each = self.share_of(Work(rollouts=self._concurrency)) / self._concurrency
+        return max(0, math.floor(share / each + 1e-9)) if each else math.inf
+
+    def forecast(self, work: Work) -> Forecast:
+        calls = cost = seconds = 0.0
+        for role in self._guesses:
+            count = work.proposals if role == "proposer" else work.rollouts
+            usual = self._usual(role)
+            calls += count * usual.calls
+            cost += count * usual.cost
+            seconds += math.ceil(count / self._concurrency) * usual.seconds
+        return Forecast(calls, cost, seconds)
+
+    def _usual(self, role: Role) -> Forecast:
+        """What one answer takes, with the failed calls that go before it."""
+        if not self.answers[role]:
+            return Forecast(1, self._guesses[role])
+        return Forecast(*(total / self.answers[role] for total in self._totals[role]))
+
+    def _admits(self, most: float) -> bool:
+        calls = self.spent.calls + len(self._in_flight) + 1
+        cost = self.spent.cost + sum(self._in_flight) + most
+        return self._share(Forecast(calls, cost, self._elapsed())) <= 1 - self.set_aside
+
+    def _share(self, amounts: Forecast) -> float:
+        ceilings = (self.budget.calls, self.budget.cost, 60 * (self.budget.minutes or 0))
+        pairs = zip(amounts, ceilings, strict=True)
+        return max((amount / ceiling for amount, ceiling in pairs if ceiling), default=0.0)
+
+    def _elapsed(self) -> float:
+        return time.monotonic() - self._started

@@ -1,0 +1,56 @@
+"""The user's own functions: finding them, calling them and telling them apart."""
+
+import asyncio
+import contextvars
+import importlib
+import inspect
+import sys
+from collections.abc import Callable
+from concurrent.futures import Executor
+from pathlib import Path
+from typing import Any
+
+from promptstem.registry.errors import InvalidInput
+
+Function = Callable[..., Any]
+
+
+def import_function(reference: str, folder: Path) -> Function:
+    """`module:function`, looked for in `folder` first."""
+    module, _, name = reference.partition(":")
+    sys.path.insert(0, place := str(folder.resolve()))
+    try:
+        function: Function = getattr(importlib.import_module(module), name)
+    except Exception as error:
+        raise InvalidInput(
+            f"Cannot load {reference}: {explain(error)}. Put its module in {place}, or install it."
+        ) from error
+    finally:
+        sys.path.remove(place)
+    if not callable(function):
+        raise InvalidInput(f"{reference} is not a function.")
+    return function
+
+
+async def call_function(threads: Executor, function: Function, *arguments: Any) -> Any:
+    """It may be plain or async. A plain one runs on a thread, so that it holds up no other."""
+    loop, context = asyncio.get_running_loop(), contextvars.copy_context()
+    result = await loop.run_in_executor(threads, context.run, function, *arguments)
+    return await result if inspect.isawaitable(result) else result
+
+
+def function_name(function: Function) -> str:
+    return str(getattr(function, "__name__", type(function).__name__))
+
+
+def describe_function(function: Function) -> dict[str, str | None]:
+    """With its source, so that scores from before and after an edit are never compared."""
+    try:
+        source = inspect.getsource(function)
+    except (OSError, TypeError):
+        source = None
+    return {"function": function_name(function), "source": source}
+
+
+def explain(error: Exception) -> str:
+    return f"{type(error).__name__}: {error}"[:500].rstrip(". \n")

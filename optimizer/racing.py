@@ -1,0 +1,202 @@
+"""The default search: many cheap looks at each candidate, and no full validation passes."""
+
+import math
+from collections import Counter
+from collections.abc import Collection, Sequence
+
+from promptstem.optimizer.budget import Work
+from promptstem.optimizer.caller import together
+from promptstem.optimizer.credit import Credit
+from promptstem.optimizer.dataset import Dataset
+from promptstem.optimizer.lab import Child, Lab, Offer
+from promptstem.optimizer.plan import Plan
+from promptstem.optimizer.results import mean
+from promptstem.optimizer.samples import Deck, Sample
+from promptstem.optimizer.task import Search
+from promptstem.registry.tracing.why import out_of_five
+
+_MINIBATCH = 10  # the most failures that a proposer sees
+_ENOUGH_FAILURES = 3
+_PROOF_OF_PERFECTION = 100  # examples
+_BREEDERS = 4
+_SHARED, _TARGETED = 2, 2  # the examples in a child's first heat
+_LEADERS, _SECOND_HEAT = 2, 4
+_NARROWEST, _WIDEST, _ITERATIONS = 3, 8, 8
+_FINALISTS, _DELETIONS, _FINAL_SHARE, _LONGEST_HEAT = 4, 3, 0.1, 30
+_MERGE = 0
+
+
+async def search(lab: Lab, plan: Plan) -> int:
+    race = _Race(lab, plan)
+    await lab.evaluate([lab.seed], [] if lab.results[lab.seed] else race.deck.deal(plan.minibatch))
+    await race.run(lab.undecided())
+    while width := lab.next_iteration(plan.step, plan.width, keep=plan.closing):
+        parents = race.choose_parents(width)
+        await together(race.find_failures(parent) for parent in dict.fromkeys(parents))
+        if not race.failures(parents[0]):
+            lab.stop(f"{lab.name(parents[0])} is perfect on every example that it was given")
+            break
+        children = await together(race.breed(parent) for parent in parents)
+        await race.run([child for child in children if child])
+    return await race.final()
+
+
+def plan(settings: Search, dataset: Dataset, proposals: float) -> Plan:
+    """A budget that pays for more `proposals` makes wider iterations, which saves time."""
+    width = round(proposals / _ITERATIONS)
+    minibatch = min(settings.minibatch or _MINIBATCH, len(dataset.train + dataset.validation))
+    return Plan(
+        opening=Work(rollouts=minibatch),
+        step=lambda width: Work(width * (_SHARED + _TARGETED) + _LEADERS * _SECOND_HEAT, width),
+        width=settings.candidates or min(_WIDEST, max(_NARROWEST, width)),
+        minibatch=minibatch,
+        closing=_FINAL_SHARE,
+    )
+
+
+class _Race:
+    def __init__(self, lab: Lab, plan: Plan) -> None:
+        self.lab, self.plan = lab, plan
+        self.samples = lab.ground.splits["train"] + lab.ground.splits["validation"]
+        self.deck = Deck(self.samples, lab.rng)
+        self.credit = Credit(lab, self.samples)
+
+    def ranked(self, versions: Collection[int] | None = None) -> list[int]:
+        """Best first. Nothing that was scored is ever out of the running."""
+        if versions is None:
+            versions = [v for v in self.lab.versions if v == self.lab.seed or self.lab.results[v]]
+        return sorted(versions, key=self.credit.estimate, reverse=True)
+
+    def choose_parents(self, count: int) -> list[int]:
+        """The leader, and others of the best few that win on examples of their own."""
+        lab, breeders = self.lab, self.ranked()[:_BREEDERS]
+        known = {version: lab.scores(version) for version in breeders}
+        examples = dict.fromkeys(ref for scores in known.values() for ref in scores)
+        pool = {
+            version: {ref: self.credit.expect(version, ref) for ref in examples} | known[version]
+            for version in breeders
+        }
+        return [breeders[0], *(lab.ground.select(pool, lab.rng) for _ in range(count - 1))]
+
+    def failures(self, version: int) -> list[Sample]:
+        scores = self.lab.scores(version)
+        return [self.lab.samples[ref] for ref in sorted(scores) if scores[ref] < 1]
+
+    async def find_failures(self, version: int) -> None:
+        results, count = self.lab.results[version], _SECOND_HEAT
+        while len(self.failures(version)) < _ENOUGH_FAILURES and not self.lab.stopped:
+            enough = 2 * self.plan.minibatch if self.failures(version) else _PROOF_OF_PERFECTION
+            if len(results) >= min(enough, len(self.samples)):
+                return
+            await self.lab.evaluate([version], self.deck.deal(count))
+
+    async def breed(self, parent: int) -> Child | None:
+        failures = self.failures(parent)
+        if not failures:
+            return None
+        minibatch = self.lab.rng.sample(failures, min(len(failures), self.plan.minibatch))
+        return await self.lab.propose(parent, minibatch, self._offer(parent))
+
+    async def run(self, children: list[Child]) -> None:
+        lab = self.lab
+        shared = self.deck.deal(_SHARED)
+        await together(lab.evaluate([c.version], shared + self._targets(c)) for c in children)
+        self.credit.learn()
+        leader = self.ranked()[0]
+        harmful = [line for line in self.credit.added(leader) if self.credit.effect(line) < 0]
+        pruned = await self._without(leader, harmful)
+        children += pruned
+        if _MERGE:
+            children += await self._merge()
+        field = [
+            *self.ranked()[:_LEADERS],
+            *(c.version for c in children if not lab.results[c.version]),
+        ]
+        if children:
+            await lab.evaluate(field, self.deck.deal(_SECOND_HEAT))
+        self.credit.learn()
+        for child in children:
+            self._decide(child)
+        leader = self.ranked()[0]
+        lab.report(leader, self.credit.estimate(leader))
+
+    async def _merge(self):
+        return []
+
+    async def final(self) -> int:
+        """Successive halving among the best few, and the leader less each line that is in doubt."""
+        lab, credit = self.lab, self.credit
+        credit.learn()
+        field = self.ranked()[:_FINALISTS]
+        leader = field[0]
+        doubtful = sorted(
+            credit.added(leader),
+            key=lambda line: (
+                credit.scopes.share(line) > 0 < credit.effect(line),
+                credit.effect(line),
+            ),
+        )
+        for line in doubtful[:_DELETIONS]:
+            field += [child.version for child in await self._without(leader, [line])]
+        finalists = list(field)
+        while len(field) > 1:
+            heats_left = math.ceil(math.log2(len(field)))
+            affordable = lab.meter.rollouts_in(lab.meter.share_left()) / heats_left / len(field)
+            await lab.evaluate(field, self.deck.deal(int(min(_LONGEST_HEAT, affordable))))
+            credit.learn()
+            field = self.ranked([v for v in field if lab.results[v]])[: (len(field) + 1) // 2]
+        for child in lab.undecided():
+            self._decide(child)
+        winner = self._shortest_equal(field[0], finalists)
+        if not lab.kept[winner]:
+            lab.decide(winner, True, "it won the final", credit.estimate(winner))
+        return winner
+
+    def _offer(self, parent: int) -> Offer | None:
+        """The candidate whose helpful lines would add most to this one."""
+        own = set(self.credit.added(parent))
+        offers = [
+            Offer(
+                v, [x for x in self.credit.added(v) if x not in own and self.credit.effect(x) > 0]
+            )
+            for v in self.ranked()
+        ]
+        return max(offers, key=lambda offer: sum(map(self.credit.effect, offer.lines)))
+
+    def _targets(self, child: Child) -> list[Sample]:
+        """The examples that its changes are most about, or else those that prompted them."""
+        changed = set(self.credit.added(child.version)) - set(self.credit.added(child.parent))
+        votes = Counter(ref for line in changed for ref in self.credit.scopes.examples(line))
+        refs = sorted(votes)
+        self.lab.rng.shuffle(refs)
+        refs.sort(key=votes.__getitem__, reverse=True)
+        return [*(self.lab.samples[ref] for ref in refs), *child.minibatch][:_TARGETED]
+
+    async def _without(self, version: int, lines: Sequence[str]) -> list[Child]:
+        text = self.lab.text(version).splitlines(keepends=True)
+        rest = "".join(line for line in text if line.strip() not in lines)
+        child = await self.lab.derive((version,), rest, "Leaves out lines that may do harm.")
+        return [child] if child else []
+
+    def _decide(self, child: Child) -> None:
+        lab = self.lab
+        if not (scores := lab.scores(child.version)):
+            lab.decide(child.version, False, "it has no result")
+            return
+        ours, theirs = self.credit.estimate(child.version), self.credit.estimate(child.parent)
+        reason = (
+            f"scored {out_of_five(mean(scores.values()))} out of 5 on {len(scores)} examples; "
+            f"estimated at {5 * ours:.2f}, against {5 * theirs:.2f} for {lab.name(child.parent)}"
+        )
+        lab.decide(child.version, ours > theirs, reason, min(1.0, max(0.0, ours)))
+
+    def _shortest_equal(self, winner: int, rivals: Sequence[int]) -> int:
+        """A shorter prompt takes its place if no example that both were given tells them apart."""
+        theirs = self.lab.scores(winner)
+
+        def is_as_good(version: int) -> bool:
+            pairs = [(s, theirs[r]) for r, s in self.lab.scores(version).items() if r in theirs]
+            return len(pairs) >= _SECOND_HEAT and all(ours >= best for ours, best in pairs)
+
+        equals = [winner, *filter(is_as_good, rivals)]
+        return min(equals, key=lambda version: len(self.lab.text(version)))

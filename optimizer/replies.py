@@ -1,0 +1,60 @@
+"""What a call gives back, and the ways in which it fails."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from promptstem.registry.errors import PromptstemError
+
+
+@dataclass(frozen=True)
+class Reply:
+    """`flaw` says why the text is no answer. Servers may leave out the token counts."""
+
+    text: str
+    flaw: str | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cost: float | None = None
+    seconds: float | None = None
+
+
+class ModelUnavailable(PromptstemError):
+    """No call to this model can succeed until the user puts something right."""
+
+
+class CallFailed(Exception):
+    """One call gave nothing usable. Others may."""
+
+
+class Lost(CallFailed):
+    """No reply came. `billed` is whether the server may have done the work all the same."""
+
+    def __init__(self, cause: str, *, billed: bool, retry_after: float | None = None) -> None:
+        super().__init__(cause)
+        self.billed, self.retry_after = billed, retry_after
+
+
+class Unusable(CallFailed):
+    """The model replied, with a refusal or a text that is cut off or in the wrong form."""
+
+
+def json_schema(name: str, **properties: Any) -> dict[str, Any]:
+    """A `response_format` that asks for an object with these properties, in this order."""
+    schema = {"name": name, "strict": True, "schema": object_of(**properties)}
+    return {"type": "json_schema", "json_schema": schema}
+
+
+def object_of(**properties: Any) -> dict[str, Any]:
+    return {
+        "type": "object",
+        "properties": properties,
+        "required": list(properties),
+        "additionalProperties": False,
+    }
+
+
+def not_in_schema(error: Exception) -> Unusable:
+    return Unusable(
+        f"the reply is not in the JSON schema that was asked for ({error}), "
+        "so the server may not support JSON schemas"
+    )
