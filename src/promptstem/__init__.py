@@ -5,7 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from promptstem.optimizer.api import evaluate as evaluate
+    from promptstem.optimizer.api import evaluate_async as evaluate_async
     from promptstem.optimizer.api import optimize as optimize
+    from promptstem.optimizer.api import optimize_async as optimize_async
     from promptstem.registry.api import Registry as Registry
     from promptstem.registry.client.client import Client as Client
     from promptstem.registry.client.prompt import Prompt as Prompt
@@ -34,7 +36,9 @@ _MODULES = {
     "Unavailable": "registry.errors",
     "Version": "registry.versions",
     "evaluate": "optimizer.api",
+    "evaluate_async": "optimizer.api",
     "optimize": "optimizer.api",
+    "optimize_async": "optimizer.api",
 }
 
 
