@@ -85,7 +85,9 @@ def _explanation(explanation: Explanation) -> Iterator[str]:
         yield from ("", style("Decisions", bold=True))
         yield from (line("  ", text) for text in entry_lines(explanation.history))
     path = " -> ".join(f"@{number}" for number in explanation.main_line)
-    runs = [f"run {run} tried {count} candidates" for run, count in explanation.proposals.items()]
+    runs = [
+        f"run {run} proposed {count} candidates" for run, count in explanation.proposals.items()
+    ]
     yield from ("", style("; ".join([explanation.name + path, *runs]), bold=True))
     for step in explanation.steps:
         yield from ("", *_step(step))

@@ -33,7 +33,9 @@ def gather_evidence(db: Reader, name: str, version: int, baseline: int | None) -
 def steering_inputs(db: Reader, name: str, version: int) -> set[Ref]:
     """The inputs that a search saw on its way to this version or to any of its ancestors."""
     runs = set(filter(None, ancestry(db, name, version).values()))
-    query = "SELECT inputs FROM promptstem_evaluations WHERE split <> 'test' AND run IN (...)"
+    query = (
+        "SELECT DISTINCT inputs FROM promptstem_evaluations WHERE split <> 'test' AND run IN (...)"
+    )
     return {inputs for (inputs,) in db.among(query, values=runs)}
 
 

@@ -3,7 +3,8 @@
 import re
 from typing import NewType
 
-# A blob's id. It is also the salted commitment to the blob's content, so it gives nothing away.
+# A blob's id: "b:", the log's length when it was stored, and a salted commitment to its content.
+# The length keeps blobs that were written together near each other in the index.
 Ref = NewType("Ref", str)
 
 REF_IN_PAYLOAD = re.compile(r'"(b:[0-9a-f]{40})"')

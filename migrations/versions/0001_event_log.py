@@ -110,7 +110,7 @@ def _create_projections() -> None:
         Column("run", Integer),
     )
     _index("evaluations", "version", "prompt", "version")
-    _index("evaluations", "run", "run")
+    _index("evaluations", "run", "run", "split", "inputs")
 
     _projection(
         "timeline",

@@ -124,4 +124,4 @@ class _BlobCheck:
     def _is_intact(self, ref: str, digest: str | None, salt: str, content: str) -> bool:
         if ref in self._redacted:
             return digest is None and blobs.commitment(salt, content) == self._redacted[ref]
-        return blobs.ref_for(salt, content) == ref and blobs.digest(content) == digest
+        return ref.endswith(blobs.commitment(salt, content)) and blobs.digest(content) == digest

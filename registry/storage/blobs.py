@@ -9,7 +9,10 @@ from promptstem.registry.errors import Unavailable
 from promptstem.registry.refs import Ref
 from promptstem.registry.storage.database import Reader
 
+FIND_BY_DIGEST = "SELECT id FROM promptstem_blobs WHERE digest = ?"
+
 _ENCODER = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+_DECODER = json.JSONDecoder()
 
 
 def encode_blob(value: Any) -> str:
@@ -18,7 +21,7 @@ def encode_blob(value: Any) -> str:
 
 def decode_blob(content: str | None) -> Any:
     try:
-        return json.loads(content or "")
+        return _DECODER.raw_decode(content or "")[0]
     except ValueError:
         raise Unavailable("Content is missing or damaged. Run `promptstem verify`.") from None
 
@@ -29,11 +32,11 @@ def digest(content: str) -> str:
 
 
 def commitment(salt: str, content: str) -> str:
-    return digest(salt + content)
+    return digest(salt + content)[:32]
 
 
-def ref_for(salt: str, content: str) -> Ref:
-    return Ref(f"b:{commitment(salt, content)}")
+def new_ref(log_length: int, salt: str, content: str) -> Ref:
+    return Ref(f"b:{log_length % 2**32:08x}{commitment(salt, content)}")
 
 
 def load(db: Reader, ref: Ref | None) -> Any:
@@ -44,7 +47,7 @@ def load_all(db: Reader, refs: Iterable[Ref | None]) -> dict[Ref | None, Any]:
     """Values by reference. None maps to None, which suits optional fields."""
     wanted = {ref for ref in refs if ref}
     query = "SELECT id, content FROM promptstem_blobs WHERE id IN (...)"
-    found: dict[Ref, str] = dict(db.among(query, values=wanted))
+    found: dict[Ref, str] = dict(db.among(query, values=sorted(wanted)))
     return {None: None} | {ref: decode_blob(found.get(ref)) for ref in wanted}
 
 
@@ -52,6 +55,3 @@ def find(db: Reader, value: Any) -> Ref | None:
     """The blob that holds this value, if there is one."""
     ref: Ref | None = db.value(FIND_BY_DIGEST, digest(encode_blob(value)))
     return ref
-
-
-FIND_BY_DIGEST = "SELECT id FROM promptstem_blobs WHERE digest = ?"

@@ -121,7 +121,7 @@ class EvaluationRow(Base, table=True):
     __tablename__ = "promptstem_evaluations"
     __table_args__ = (
         Index("promptstem_evaluations_version", "prompt", "version"),
-        Index("promptstem_evaluations_run", "run"),
+        Index("promptstem_evaluations_run", "run", "split", "inputs"),
     )
 
     position: int = _position()

@@ -39,7 +39,7 @@ class Transaction(Reader):
             if stored := super().execute(blobs.FIND_BY_DIGEST, digest).fetchall():
                 return Ref(stored[0][0])
             salt = os.urandom(16).hex()
-            ref = blobs.ref_for(salt, content)
+            ref = blobs.new_ref(self.head.position, salt, content)
             self._blobs[digest] = {"id": ref, "digest": digest, "salt": salt, "content": content}
         return Ref(self._blobs[digest]["id"])
 

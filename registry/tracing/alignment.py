@@ -14,12 +14,19 @@ from promptstem.registry.templates import template_text
 # Scripts that are written without spaces count each character as a word.
 WORD = re.compile(r"[\u2e80-\u9fff\uac00-\ud7af]|[^\W_\u2e80-\u9fff\uac00-\ud7af]+")
 
+_ASCII_WORDS = bytes(ord(c.lower() if c.isalnum() else " ") for c in map(chr, range(128))) * 2
 _LIST_MARKER = re.compile(r"\s*(?:[-*•]|\d+[.)])\s+")
 _IN_PLACE, _MOVED = 0.5, 0.75  # how alike a rewording has to be
 _NEARBY = 100  # how many changed lines to each side a rewording is looked for
 _MAX_TABLE = 400_000_000
 
 Block = tuple[str, int, int, int, int]
+
+
+def words_of(text: str) -> list[str]:
+    if text.isascii():  # the same words, four times as fast
+        return text.encode().translate(_ASCII_WORDS).decode().split()
+    return WORD.findall(text.lower())
 
 
 def lines_of(content: Content) -> list[str]:
@@ -45,7 +52,7 @@ class Likeness:
 
     def __init__(self, lines: Sequence[str]) -> None:
         self._words: dict[str, tuple[frozenset[str], float]] = {}
-        lines_with = Counter(word for line in lines for word in set(WORD.findall(line.lower())))
+        lines_with = Counter(word for line in lines for word in set(words_of(line)))
         self._weights = {word: 1 / math.sqrt(count) for word, count in lines_with.items()}
 
     def __call__(self, old: str, new: str) -> float:
@@ -58,7 +65,7 @@ class Likeness:
 
     def _weigh(self, line: str) -> tuple[frozenset[str], float]:
         if line not in self._words:
-            words = frozenset(WORD.findall(line.lower()))
+            words = frozenset(words_of(line))
             self._words[line] = words, self._total(words)
         return self._words[line]
 

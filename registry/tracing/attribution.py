@@ -3,17 +3,17 @@
 import re
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import pairwise
+from itertools import filterfalse, pairwise
 
 from promptstem.registry.content import describe_inputs
-from promptstem.registry.tracing.alignment import WORD
+from promptstem.registry.tracing.alignment import words_of
 from promptstem.registry.tracing.feedback import Feedback, Proposal
 
 _MOST_CAUSES = 3
 _MOST_CHARACTERS = 4000
 _SENTENCE_END = re.compile(r"(?<=[.!?。])\s+|\n")
 _FUNCTION_WORDS = frozenset(
-    WORD.findall(
+    words_of(
         "a about an and any are as at be but by do does each every for from has have how if in "
         "into is it its must no not of on one or s should so t than that the their them then "
         "there they this to use was were what when which will with would you your"
@@ -30,20 +30,30 @@ class Cause:
 
 def attribute(line: str, proposal: Proposal) -> tuple[tuple[Cause, ...], list[Feedback]]:
     """The likely causes of a line, and all the feedback, each with the most relevant first."""
-    terms, cited = _terms(line), _cited(line, proposal)
-    scored = sorted(
-        ((seen.position in cited, _overlap(terms, seen), seen) for seen in proposal.seen),
-        key=lambda each: each[:2],
-        reverse=True,
-    )
-    ranked = [seen for _, _, seen in scored]
-    if causes := [seen for is_cited, _, seen in scored if is_cited]:
-        by = "citation"
-    else:
-        best = scored[0][1] if scored else 0
-        by, causes = "wording", [seen for _, score, seen in scored if score > 0.7 * best]
+    terms, cited = _Terms(line), _cited(line, proposal)
+    scores = {seen.position: _relevance(terms, seen) for seen in proposal.seen}
+    ranked = sorted(proposal.seen, key=lambda s: (s.position not in cited, -scores[s.position]))
+    by, causes = "citation", [seen for seen in ranked if seen.position in cited]
+    if not causes:
+        least = 0.7 * max(scores.values(), default=0)
+        by, causes = "wording", [seen for seen in ranked if scores[seen.position] > least]
     found = (Cause(seen, by, _closest_sentence(terms, seen.text)) for seen in causes[:_MOST_CAUSES])
     return tuple(found), ranked
+
+
+class _Terms:
+    """The words of a line that carry meaning, alone and in pairs."""
+
+    def __init__(self, line: str) -> None:
+        words = _meaningful(line)
+        self._words, self._pairs = set(words), set(pairwise(words))
+
+    def shared_with(self, text: str) -> int:
+        words = _meaningful(text[:_MOST_CHARACTERS])
+        shared = len(self._words.intersection(words))
+        if shared < min(2, len(self._words)):  # one word in common is chance
+            return 0
+        return shared + len(self._pairs.intersection(pairwise(words)))
 
 
 def _cited(line: str, proposal: Proposal) -> set[int]:
@@ -56,22 +66,16 @@ def _cited(line: str, proposal: Proposal) -> set[int]:
     }
 
 
-def _overlap(terms: frozenset[str], seen: Feedback) -> int:
-    """Terms shared with the feedback. Those that the example's inputs also hold count double."""
-    shared = terms & _terms(seen.text[:_MOST_CHARACTERS])
-    if len(shared) < min(2, len(terms)):  # one word in common is chance
-        return 0
-    inputs = describe_inputs(seen.example.inputs)[:_MOST_CHARACTERS]
-    return len(shared) + len(terms & _terms(inputs))
+def _relevance(terms: _Terms, seen: Feedback) -> int:
+    """Feedback that shares wording with a line counts for more if its example does too."""
+    shared = terms.shared_with(seen.text)
+    return shared and shared + terms.shared_with(describe_inputs(seen.example.inputs))
 
 
-def _closest_sentence(terms: frozenset[str], text: str) -> str:
-    sentences = _SENTENCE_END.split(text[:_MOST_CHARACTERS])
-    return max(sentences, key=lambda sentence: len(terms & _terms(sentence)))
+def _closest_sentence(terms: _Terms, text: str) -> str:
+    return max(_SENTENCE_END.split(text[:_MOST_CHARACTERS]), key=terms.shared_with)
 
 
-@lru_cache(maxsize=256)
-def _terms(text: str) -> frozenset[str]:
-    """The words that carry meaning, alone and in pairs."""
-    words = [word for word in WORD.findall(text.lower()) if word not in _FUNCTION_WORDS]
-    return frozenset([*words, *map(" ".join, pairwise(words))])
+@lru_cache(maxsize=64)  # each line of a proposal is held against the same feedback
+def _meaningful(text: str) -> tuple[str, ...]:
+    return tuple(filterfalse(_FUNCTION_WORDS.__contains__, words_of(text)))

@@ -60,24 +60,35 @@ class LogFilter:
 def read_log(db: Reader, name: str, wanted: LogFilter) -> list[Entry]:
     """One page, newest first."""
     require_prompt(db, name)
+    first, last = _span(db, wanted)
     conditions = {
         "t.prompt = ?": name,
+        "t.position >= ?": first,
+        "t.position <= ?": last,
         "t.run = ?": wanted.run,
         "t.actor = ?": wanted.author,
         "t.env = ?": wanted.env,
-        "t.position > ?": wanted.since and position_at(db, to_micros(wanted.since) - 1),
-        "t.position <= ?": wanted.until and position_at(db, to_micros(wanted.until)),
-        "t.position < ?": wanted.before,
     }
     given = {sql: value for sql, value in conditions.items() if value is not None}
     condition = f"{' AND '.join(given)} AND t.minor = ? ORDER BY t.position DESC LIMIT ?"
     found = [
         recorded
-        for minor in {False, wanted.all}
+        for minor in {False, wanted.all and not wanted.env}  # no proposal has an environment
         for recorded in read_timeline(db, condition, *given.values(), minor, wanted.limit)
     ]
     found.sort(key=lambda recorded: recorded.position, reverse=True)
     return describe_events(db, found[: wanted.limit])
+
+
+def _span(db: Reader, wanted: LogFilter) -> tuple[int, int]:
+    """The positions that the entries lie between, so that no page scans a long history."""
+    first = position_at(db, to_micros(wanted.since) - 1) + 1 if wanted.since else 1
+    last = position_at(db, to_micros(wanted.until)) if wanted.until else read_head(db).position
+    if wanted.run:
+        query = "SELECT min(position), max(position) FROM promptstem_timeline WHERE run = ?"
+        ((start, end),) = db.rows(query, wanted.run)
+        first, last = max(first, start or 0), min(last, end or 0)
+    return first, min(last, wanted.before - 1) if wanted.before else last
 
 
 def position_at(db: Reader, micros: int) -> int:

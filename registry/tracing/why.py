@@ -152,8 +152,7 @@ def _rejection(step: Step) -> Iterator[str]:
 
 def _proposals_by_run(db: Reader, runs: set[int]) -> dict[int, int]:
     query = (
-        "SELECT run, count(DISTINCT version) FROM promptstem_timeline"
-        " WHERE type = ? AND run IN (...) GROUP BY run"
+        "SELECT run, count(*) FROM promptstem_timeline WHERE type = ? AND run IN (...) GROUP BY run"
     )
     return dict(sorted(db.among(query, CandidateProposed.type, values=runs)))
 
