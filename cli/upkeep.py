@@ -1,16 +1,32 @@
 """`verify`, `rebuild` and `migrate`."""
 
+from pathlib import Path
+
 import click
 
 from promptstem.cli.common import json_option, open_registry, show
 
+_WHOLE = "All {0.events:,} events are whole. The head is {0.head}."
+
 
 @click.command()
+@click.option(
+    "--against",
+    metavar="FOLDER",
+    type=click.Path(path_type=Path),
+    help="A git export, which shows a log that was cut short or rewritten.",
+)
 @json_option
-def verify() -> None:
+def verify(against: Path | None) -> None:
     """Check every hash of the log, the content that it names and the tables made from it."""
-    verified = open_registry().verify()
-    show(verified, f"All {verified.events:,} events are whole. The head is {verified.head}.")
+    if against is None:
+        verified = open_registry().verify()
+        show(verified, _WHOLE.format(verified))
+        return
+    from promptstem.registry.transfer.git_heads import verify_against
+
+    agreed = verify_against(open_registry(), against)
+    show(agreed, _WHOLE.format(agreed), f"{against} vouches for the first {agreed.exported:,}.")
 
 
 @click.command()

@@ -1,0 +1,106 @@
+"""`git export`, `git import` and `import`. Each imports its own module, which may need a tool."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from promptstem.cli.common import json_option, open_registry, say, show
+
+if TYPE_CHECKING:
+    from promptstem.registry.transfer.importing import Imported, ImportedPrompt
+
+folder_argument = click.argument("folder", type=click.Path(path_type=Path))
+dry_run_option = click.option("--dry-run", is_flag=True, help="List what is there; change nothing.")
+
+
+# `main` takes a module's first command of a name, so this has to come before `git import`.
+@click.group("import")
+def move_in() -> None:
+    """Move in from Langfuse, MLflow or gepa. A second run adds only what is new."""
+
+
+@move_in.command()
+@click.argument("url")
+@dry_run_option
+@json_option
+def langfuse(url: str, dry_run: bool) -> None:
+    """Import the project of LANGFUSE_PUBLIC_KEY and LANGFUSE_SECRET_KEY from the server at URL."""
+    from promptstem.registry.transfer.from_langfuse import import_langfuse
+
+    _report(import_langfuse(open_registry(), url, dry_run=dry_run), dry_run)
+
+
+@move_in.command()
+@click.argument("uri")
+@dry_run_option
+@json_option
+def mlflow(uri: str, dry_run: bool) -> None:
+    """Import from a tracking server's URL, a database's URI or a SQLite file."""
+    from promptstem.registry.transfer.from_mlflow import import_mlflow
+
+    _report(import_mlflow(open_registry(), uri, dry_run=dry_run), dry_run)
+
+
+@move_in.command()
+@click.argument("file", type=click.Path(path_type=Path))
+@click.option("--name", help="The prompt's name. Default: that of its component in gepa.")
+@dry_run_option
+@json_option
+def gepa(file: Path, name: str | None, dry_run: bool) -> None:
+    """Import a run's candidates from FILE, the JSON of `GEPAResult.to_dict()`."""
+    from promptstem.registry.transfer.from_gepa import import_gepa
+
+    _report(import_gepa(open_registry(), file, name=name, dry_run=dry_run), dry_run)
+
+
+@click.group()
+def git() -> None:
+    """Export to a git repository, or import from one."""
+
+
+@git.command("export")
+@folder_argument
+@json_option
+def export_to_git(folder: Path) -> None:
+    """Commit each change to what is written or served since the last export to FOLDER."""
+    from promptstem.registry.transfer.git_export import git_export
+
+    done = git_export(open_registry(), folder)
+    added = f"Added {_count(done.commits, 'commit')} to {folder}."
+    show(done, added if done.commits else f"{folder} is up to date.")
+
+
+@git.command("import")
+@folder_argument
+@click.option("--match", metavar="GLOB", help="The files to take. Default: those like prompts.")
+@dry_run_option
+@json_option
+def import_from_git(folder: Path, match: str | None, dry_run: bool) -> None:
+    """Make versions of the committed history of the prompt files in FOLDER. It never promotes."""
+    from promptstem.registry.transfer.git_import import git_import
+
+    _report(git_import(open_registry(), folder, match=match, dry_run=dry_run), dry_run)
+
+
+def _report(imported: "Imported", dry_run: bool) -> None:
+    show(imported, *(line for prompt in imported.prompts for line in _lines(prompt, dry_run)))
+    for note in imported.notes:
+        say(note)
+
+
+def _lines(prompt: "ImportedPrompt", dry_run: bool) -> Iterator[str]:
+    if dry_run:
+        yield f"{prompt.name}: found {_count(prompt.found, 'version')}."
+    elif prompt.added:
+        numbers = " to ".join(f"@{n}" for n in dict.fromkeys((prompt.added[0], prompt.added[-1])))
+        yield f"{prompt.name}: added {_count(len(prompt.added), 'version')}, {numbers}."
+    else:
+        yield f"{prompt.name}: nothing new."
+    for move in prompt.labels:
+        yield f"  label {move.label}: " + move.detail.replace("\n", "\n  ")
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"

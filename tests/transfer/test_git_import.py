@@ -1,0 +1,91 @@
+import json
+from datetime import UTC, datetime
+from pathlib import Path
+
+import pytest
+
+from promptstem import InvalidInput
+from promptstem.registry.transfer.git_import import git_import
+from promptstem.registry.transfer.redaction import redact
+
+CHAT = [{"role": "system", "content": "Sort {{ticket}}"}]
+
+
+def test_a_teams_files_become_versions_that_name_their_commits(registry, repo):
+    files = {"planner.md": "One", "sup port/é.json": json.dumps(CHAT), "README.md": "About"}
+    repo.commit("Start", {"app.txt": "Outside"} | {f"prompts/{k}": v for k, v in files.items()})
+    commit = repo.commit("Shorter\n\nUsers asked.", {"prompts/planner.md": "Two"})
+    repo.commit("Revert", {"prompts/planner.md": "One"})
+    repo.commit("Again", {"prompts/planner.md": "Three"})
+    repo.write("prompts/planner.md", "Not committed")
+    git_import(registry, repo.path / "prompts")
+    summary = [(each.name, each.versions, each.environments) for each in registry.prompts()]
+    assert summary == [("planner", 3, {}), ("sup port/é", 1, {})]
+    second = registry.show("planner", 2)
+    assert (second.source, second.author) == (f"git {commit}:prompts/planner.md", "reviewer")
+    assert second.message == "Shorter\n\nUsers asked."
+    assert second.created_at == datetime(2024, 5, 6, 7, 8, 9, tzinfo=UTC)
+    assert registry.show("planner", 3).parents == (1,)
+    assert registry.show("sup port/é", 1).messages == CHAT
+    before = registry.verify()
+    git_import(registry, repo.path / "prompts")
+    assert registry.verify() == before
+
+
+def test_history_follows_renames_and_both_parents_of_a_merge(local, repo):
+    repo.commit("Start", {"old.txt": "a\nb\nc\nd\ne\n"})
+    repo("mv", "old.txt", "planner.txt")
+    repo.commit("Rename")
+    repo("switch", "--create", "side")
+    repo.commit("Top", {"planner.txt": "A\nb\nc\nd\ne\n"})
+    repo("switch", "main")
+    repo.commit("Bottom", {"planner.txt": "a\nb\nc\nd\nE\n"})
+    repo("merge", "side", "--message", "Both")
+    assert [(each.name, each.added) for each in git_import(local, repo).prompts] == [
+        ("planner", (1, 2, 3, 4))
+    ]
+    merged = local.show("planner", 4)
+    assert (merged.text, set(merged.parents)) == ("A\nb\nc\nd\nE\n", {2, 3})
+
+
+def test_settings_made_here_are_kept_by_later_commits(local, repo):
+    repo.commit("Start", {"planner.txt": "One"})
+    git_import(local, repo)
+    local.add("planner", "One", config={"model": "small"})
+    repo.commit("Edit", {"planner.txt": "Two"})
+    assert git_import(local, repo).prompts[0].added == (3,)
+    assert local.show("planner", 3).config == {"model": "small"}
+
+
+def test_what_is_no_prompt_is_left_out_with_a_note(local, repo):
+    repo.commit("Start", {"planner.txt": "One {query}"})
+    repo.commit("Emptied", {"planner.txt": ""})
+    Path(repo, "link.txt").symlink_to("planner.txt")
+    others = {"package.json": "{}", "a@b.txt": "x", "image.txt": b"\x89\0\0", "bad.json": "["}
+    repo.commit("More", {"planner.txt": "Two".encode("utf-16")} | others)
+    imported = git_import(local, repo)
+    assert [prompt.name for prompt in local.prompts()] == ["planner"]
+    assert (local.show("planner", 2).text, local.show("planner", 2).parents) == ("Two", (1,))
+    for cause in ("is empty", "{query} is literal", "chat messages", "'@'", "binary", "valid JSON"):
+        assert sum(cause in note for note in imported.notes) == 1, cause
+
+
+def test_a_redacted_version_does_not_come_back(local, repo):
+    for text in ("Key hunter2", "Clean", "Key hunter2", "Cleaner"):
+        repo.commit("Edit", {"planner.txt": text})
+    git_import(local, repo)
+    redact(local, "hunter2", reason="leak")
+    assert git_import(local, repo).prompts[0].added == ()
+
+
+def test_bad_input_and_a_dry_run_create_no_registry(local, repo, cli):
+    repo("init")
+    assert "no commit" in cli("git", "import", repo, status=1).stderr
+    repo.commit("Start", {"a.txt": "One", "a.md": "Two"})
+    with pytest.raises(InvalidInput, match="would both be 'a'"):
+        git_import(local, repo)
+    assert "no prompt" in cli("git", "import", repo, "--match", "*.j2", status=1).stderr
+    assert "is a file" in cli("git", "import", repo.path / "a.txt", status=1).stderr
+    listed = cli("git", "import", repo, "--match", "*.md", "--dry-run")
+    assert listed.stdout == "a: found 1 version.\n"
+    assert not Path(local.location).exists()
