@@ -14,7 +14,9 @@ from promptstem.registry.storable import MAX_DEPTH, escape_unstorable
 MAX_TEXT_BYTES = 16_000_000
 MAX_TOML_BYTES = 1_000_000
 
-_logger = logging.getLogger("promptstem")
+# What other scripts, damaged UTF-8 and Central European letters look like in Windows-1252.
+_ANOTHER_CODE_PAGE = re.compile(r"[À-ÿ¡-¿]{3}|[ÂÃ][^\0-\x7fÀ-ÿ]|â€|[a-z][¹³¿£¥¼¾][a-z]")
+log = logging.getLogger("promptstem")
 
 _JSON = json.JSONDecoder()
 _NOT_SPACE = re.compile(r"[^\s\ufeff]")  # files that were joined keep their byte-order marks
@@ -64,30 +66,16 @@ def decode_text(data: bytes, name: str) -> str:
     decoded = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"])
     text = (decoded.unicode_markup or "").replace("\r\n", "\n").replace("\r", "\n")
     encoding = decoded.original_encoding or ""
-    is_known = encoding.startswith("utf-") or encoding == "windows-1252"
-    if not is_known or (text and decoded.contains_replacement_characters):
+    is_western = encoding == "windows-1252" and not _ANOTHER_CODE_PAGE.search(text)
+    is_whole = "\0" not in text and not (text and decoded.contains_replacement_characters)
+    if not (is_whole and (is_western or encoding.startswith("utf-"))):
         raise InvalidInput(
             f"{name} is binary, or text in an encoding that cannot be told for sure. "
             "Save it as plain text in UTF-8."
         )
-    if "\0" in text:
-        cause = "there is a NUL, as in a binary file or in UTF-16. Save it as plain text in UTF-8"
-        raise error_at(name, line_at(text, text.index("\0")), cause)
-    if encoding == "windows-1252":
-        _warn_of_assumed_encoding(text, name)
+    if is_western:
+        log.warning("%s was read as Windows-1252. If that is wrong, save it as UTF-8.", name)
     return text
-
-
-def _warn_of_assumed_encoding(text: str, name: str) -> None:
-    """Other code pages use the same bytes, and only the user can tell which was meant."""
-    if sample := re.search(r"[^\0-\x7f].{0,20}", text):
-        _logger.warning(
-            "%s is not UTF-8 and was read as Windows-1252, so line %d has %r. "
-            "If that is wrong, save the file as UTF-8.",
-            name,
-            line_at(text, sample.start()),
-            sample.group(),
-        )
 
 
 def read_json(path: Path) -> Any:

@@ -44,10 +44,18 @@ def test_a_short_text_in_windows_1252_is_read(text):
     assert decode_text(text.encode("cp1252"), "seed.md") == text
 
 
-@pytest.mark.parametrize("data", ["Say\nПривет".encode("cp1251"), "Say\n你好".encode("gbk")])
-def test_another_code_page_is_not_misread_in_silence(data, caplog):
-    decode_text(data, "seed.md")
-    assert "seed.md is not UTF-8 and was read as Windows-1252, so line 2 has" in caplog.text
+@pytest.mark.parametrize(
+    "data",
+    [
+        "Say\nПривет".encode("cp1251"),
+        "Say\n你好".encode("gbk"),
+        "Mały błąd".encode("cp1250"),
+        "café".encode() + b" caf\xe9",
+    ],
+)
+def test_another_code_page_is_refused_rather_than_misread(data):
+    with pytest.raises(InvalidInput, match="cannot be told for sure"):
+        decode_text(data, "seed.md")
 
 
 @pytest.mark.parametrize(
