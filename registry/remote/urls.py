@@ -1,0 +1,21 @@
+"""Checking a URL that we are to send requests to."""
+
+import re
+from contextlib import suppress
+from urllib.parse import SplitResult, urlsplit
+
+from promptstem.registry.errors import InvalidInput
+
+_PLAIN = re.compile(r"[!-~]{1,2000}")
+
+
+def split_url(url: str, what: str) -> SplitResult:
+    """The errors do not quote the URL, which may hold a secret."""
+    with suppress(ValueError):
+        parts = urlsplit(url)
+        if "@" in parts.netloc:
+            raise InvalidInput(f"{what} cannot hold a user name or a password.")
+        has_host = parts.hostname and parts.hostname.encode("idna") and parts.port != 0
+        if parts.scheme in ("http", "https") and has_host and _PLAIN.fullmatch(url):
+            return parts
+    raise InvalidInput(f"{what} must be like https://host/path, in ASCII and with no spaces.")

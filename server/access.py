@@ -1,0 +1,90 @@
+"""Who is asking, and what a route may do for them.
+
+A route takes the registry as `AsReader`, `AsEditor`, `AsReleaser` or `AsAdmin`. That checks the
+role, and makes the token's name the actor. `Caller` is the token itself.
+"""
+
+from base64 import b64decode
+from contextlib import suppress
+from typing import Annotated, Any
+
+from fastapi import Depends, Request
+
+from promptstem.registry.api import Registry
+from promptstem.registry.errors import Forbidden
+from promptstem.registry.events.access import Role
+from promptstem.registry.tokens import MAX_LAG_SECONDS, Token, digest
+from promptstem.server.errors import Unidentified
+from promptstem.server.watcher import Watcher
+
+COOKIE = "promptstem_session"
+SAFE_METHODS = ("GET", "HEAD")
+
+
+def watcher_of(request: Request) -> Watcher:
+    watcher: Watcher = request.app.state.watcher
+    return watcher
+
+
+async def identify(request: Request) -> Token:
+    """The token in the Authorization header, or else in the session's cookie."""
+    if header := request.headers.get("authorization"):
+        return await find_token(request, _secret_in(header))
+    if secret := request.cookies.get(COOKIE):
+        if request.method not in SAFE_METHODS:
+            check_same_origin(request)
+        return await find_token(request, secret)
+    raise Unidentified("This needs a token. `promptstem token create` makes one.")
+
+
+async def find_token(request: Request, secret: str) -> Token:
+    watcher, key = watcher_of(request), digest(secret)
+    # A token that is not known may have been made a moment ago.
+    exact = key not in watcher.tokens or "no-cache" in request.headers.get("cache-control", "")
+    await watcher.catch_up(0 if exact else MAX_LAG_SECONDS)
+    if token := watcher.tokens.get(key):
+        return token
+    raise Unidentified("The token is wrong or was revoked. `promptstem token create` makes one.")
+
+
+def check_same_origin(request: Request) -> None:
+    """A browser says where a form was sent from, in headers that no page can set."""
+    headers = request.headers
+    if site := headers.get("sec-fetch-site"):
+        ours = site == "same-origin"
+    else:  # browsers leave that header out over plain HTTP, except to localhost
+        ours = headers.get("origin", "").partition("://")[2] == headers.get("host")
+    if not ours:
+        raise Forbidden("This request did not come from one of this server's pages.")
+
+
+async def caller(request: Request) -> Token:
+    token: Token = request.state.token
+    return token
+
+
+def _acting_with(role: Role) -> Any:
+    async def registry(request: Request) -> Registry:
+        token = await caller(request)
+        token.require(role)
+        return watcher_of(request).registry.acting_as(token.name)
+
+    return Depends(registry)
+
+
+def _secret_in(header: str) -> str:
+    """Langfuse's clients send Basic, with the token as the secret key."""
+    scheme, _, credentials = header.partition(" ")
+    if scheme.lower() == "bearer":
+        return credentials.strip()
+    if scheme.lower() == "basic":
+        with suppress(ValueError):
+            return b64decode(credentials).decode().rpartition(":")[2]
+    raise Unidentified("Send the token as `Authorization: Bearer TOKEN`.")
+
+
+Caller = Annotated[Token, Depends(caller)]
+AsReader = Annotated[Registry, _acting_with("reader")]
+AsEditor = Annotated[Registry, _acting_with("editor")]
+AsReleaser = Annotated[Registry, _acting_with("releaser")]
+AsAdmin = Annotated[Registry, _acting_with("admin")]

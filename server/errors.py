@@ -1,0 +1,83 @@
+"""Errors as answers: JSON for programs, and a page for a browser."""
+
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from http import HTTPStatus
+
+import msgspec
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+
+from promptstem.registry.errors import (
+    Conflict,
+    Forbidden,
+    InvalidInput,
+    NotFound,
+    PromptstemError,
+    Unavailable,
+)
+from promptstem.registry.promotion.decision import Decision, Refused
+
+# Makes the page for a status and a message. For 401 that is the sign-in form.
+ErrorPage = Callable[[Request, int, str], Response]
+
+_STATUSES = {
+    InvalidInput: 400,
+    Forbidden: 403,
+    NotFound: 404,
+    Conflict: 409,
+    Refused: 409,
+    Unavailable: 503,
+}
+
+
+class Unidentified(Forbidden):
+    """The request has no live token."""
+
+
+@dataclass(frozen=True)
+class Problem:
+    """`error` names the exception that the Python client raises."""
+
+    error: str
+    message: str
+    decision: Decision | None = None
+
+
+def handle_errors(app: FastAPI, page: ErrorPage) -> None:
+    app.state.error_page = page
+    for kind in (PromptstemError, RequestValidationError, HTTPException):
+        app.add_exception_handler(kind, answer_error)
+
+
+async def answer_error(request: Request, error: Exception) -> Response:
+    status, problem, headers = _describe(error)
+    path = request.scope["path"]
+    if path.startswith("/api/") or "text/html" not in request.headers.get("accept", ""):
+        if status == 409 and path.startswith("/api/public/"):
+            status = 400  # Langfuse's Python SDK would try a 409 twice more
+        # A message may quote half of a surrogate pair, which only `json` can escape.
+        body = json.dumps(msgspec.to_builtins(problem))
+        response = Response(body, status, media_type="application/json")
+    else:
+        response = request.app.state.error_page(request, status, problem.message)
+    response.headers.update(headers)
+    return response
+
+
+def _describe(error: Exception) -> tuple[int, Problem, Mapping[str, str]]:
+    match error:
+        case Unidentified():
+            return 401, Problem("Forbidden", str(error)), {"WWW-Authenticate": "Bearer"}
+        case RequestValidationError():
+            fault = error.errors()[0]
+            where = ".".join(map(str, fault["loc"]))
+            return 400, Problem("InvalidInput", f"{where}: {fault['msg']}."), {}
+        case HTTPException(status_code=status):
+            name = "NotFound" if status == HTTPStatus.NOT_FOUND else "InvalidInput"
+            return status, Problem(name, f"{error.detail.rstrip('.')}."), error.headers or {}
+    kind = next((kind for kind in _STATUSES if isinstance(error, kind)), InvalidInput)
+    decision = error.decision if isinstance(error, Refused) else None
+    return _STATUSES[kind], Problem(kind.__name__, str(error), decision), {}

@@ -1,0 +1,50 @@
+"""Signing a browser in and out.
+
+The cookie holds the token, so that any server knows the session and it ends with the token.
+The sign-in form posts `token`, and `next`: the path to go on to. Signing out is a bare POST.
+"""
+
+import re
+from typing import Annotated
+
+from fastapi import APIRouter, Form, Request, Response
+from fastapi.responses import RedirectResponse
+
+from promptstem.server.access import COOKIE, check_same_origin, find_token
+from promptstem.server.errors import Unidentified
+
+router = APIRouter(include_in_schema=False)
+
+_SESSION_SECONDS = 30 * 86_400
+# To a browser, `//host` and `/\host` are other sites.
+_OUR_PATH = re.compile(r"/(?![/\\]|sign-(in|out))[^\x00-\x1f]*")
+
+
+@router.get("/sign-in")
+async def follow_link(request: Request, token: str = "", next: str = "/") -> Response:
+    return await _sign_in(request, token, next)
+
+
+@router.post("/sign-in", max_body_size=16_384)
+async def submit_form(
+    request: Request, token: Annotated[str, Form()] = "", next: Annotated[str, Form()] = "/"
+) -> Response:
+    check_same_origin(request)
+    return await _sign_in(request, token.strip(), next)
+
+
+@router.post("/sign-out")
+async def sign_out() -> Response:
+    response = RedirectResponse("/", 303)
+    response.delete_cookie(COOKIE)
+    return response
+
+
+async def _sign_in(request: Request, secret: str, destination: str) -> Response:
+    if not secret:
+        raise Unidentified("Signing in needs a token. `promptstem token create` makes one.")
+    await find_token(request, secret)
+    response = RedirectResponse(destination if _OUR_PATH.fullmatch(destination) else "/", 303)
+    secure = request.url.scheme == "https"
+    response.set_cookie(COOKIE, secret, _SESSION_SECONDS, secure=secure, httponly=True)
+    return response

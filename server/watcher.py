@@ -1,0 +1,150 @@
+"""A process's view of the log. It spares fetches the database, and wakes those who wait."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable, Hashable
+from contextlib import suppress
+from hashlib import blake2b
+from typing import Any, Generic, TypeVar
+
+import msgspec
+
+from promptstem.registry.api import Registry
+from promptstem.registry.changes import Changes, read_changes
+from promptstem.registry.errors import Unavailable
+from promptstem.registry.storage.chain import read_head
+from promptstem.registry.storage.log import read_stream
+from promptstem.registry.tokens import Token, live_tokens
+
+log = logging.getLogger("promptstem")
+
+T = TypeVar("T")
+
+_POLL_SECONDS = 0.01
+_RETRY_SECONDS = 0.25
+_CACHE_BYTES = 64 * 2**20
+_ENTRY_BYTES = 2000  # roughly what an answer takes beside its body
+
+
+class Answer(Generic[T]):
+    """A value with its JSON, which is made once for everyone who asks."""
+
+    def __init__(self, value: T) -> None:
+        self.value = value
+        self.body = msgspec.json.encode(value)
+        self.etag = f'"{blake2b(self.body, digest_size=12).hexdigest()}"'
+
+
+class Watcher:
+    """Use it on the event loop only. It reads the database in threads."""
+
+    def __init__(self, registry: Registry) -> None:
+        self.registry = registry
+        self.position = 0
+        self.tokens: dict[str, Token] = {}
+        self.closing = False
+        self._cursor: str | None = None
+        self._looked_at = self._written_at = float("-inf")
+        self._looking: asyncio.Task[None] | None = None
+        self._answers: dict[Hashable, asyncio.Task[Answer[Any]]] = {}
+        self._cached_bytes = 0
+        # Each waiter, and whether any event is to wake it or only a change to what is served.
+        self.waiters: dict[asyncio.Future[Changes | None], bool] = {}
+
+    async def follow(self) -> None:
+        failing = False
+        while True:
+            try:
+                await self.catch_up()
+            except Unavailable as error:
+                if not failing:
+                    log.warning("%s Requests get 503 until it is back.", error)
+                failing = True
+                self._wake(None)
+            else:
+                if failing:
+                    log.warning("The registry is back.")
+                failing = False
+            await asyncio.sleep(_RETRY_SECONDS if failing else _POLL_SECONDS)
+
+    async def catch_up(self, lag: float = 0) -> None:
+        """See this process's own writes, and all others that are over `lag` seconds old."""
+        since = max(time.monotonic() - lag, self._written_at)
+        while self._looked_at <= since:
+            if self._looking is None or self._looking.done():
+                self._looking = asyncio.create_task(self._look())
+            await asyncio.shield(self._looking)
+
+    def note_write(self) -> None:
+        self._written_at = time.monotonic()
+
+    async def answer(self, read: Callable[..., T], *arguments: Hashable) -> Answer[T]:
+        """`read(db, *arguments)`, done once for all who ask until the log next grows."""
+        key = (read, arguments)
+        task = self._answers.get(key)
+        if task is None:
+            task = self._answers[key] = asyncio.create_task(self._fill(read, arguments))
+        return task.result() if task.done() else await asyncio.shield(task)
+
+    def expect(self, *, any_event: bool = False) -> asyncio.Future[Changes | None]:
+        """The next change. It is None if the server is stopping or has lost its database.
+
+        Ask before reading, so that nothing can fall between the read and the wait.
+        """
+        waiter: asyncio.Future[Changes | None] = asyncio.get_running_loop().create_future()
+        self.waiters[waiter] = any_event
+        waiter.add_done_callback(self.waiters.pop)
+        if self.closing:
+            waiter.set_result(None)
+        return waiter
+
+    def close(self) -> None:
+        self.closing = True
+        self._wake(None)
+
+    async def _look(self) -> None:
+        started = time.monotonic()
+        if news := await asyncio.to_thread(self._read_news):
+            changes, self.position, self.tokens = news
+            self._cursor = changes.cursor
+            self._forget()
+            self._wake(changes)
+        self._looked_at = started
+
+    def _read_news(self) -> tuple[Changes, int, dict[str, Token]] | None:
+        with self.registry.read() as db:
+            changes = read_changes(db, self._cursor)
+            if changes.cursor == self._cursor:
+                return None
+            stale = changes.everything or read_stream(db, "tokens", self.position)
+            return changes, read_head(db).position, live_tokens(db) if stale else self.tokens
+
+    async def _fill(self, read: Callable[..., T], arguments: tuple[Hashable, ...]) -> Answer[T]:
+        def read_answer() -> Answer[T]:
+            with self.registry.read() as db:
+                return Answer(read(db, *arguments))
+
+        try:
+            answer = await asyncio.to_thread(read_answer)
+        except Exception:
+            self._answers.pop((read, arguments), None)
+            raise
+        self._cached_bytes += len(answer.body) + _ENTRY_BYTES
+        if self._cached_bytes > _CACHE_BYTES:
+            self._forget()
+        return answer
+
+    def _forget(self) -> None:
+        self._answers, self._cached_bytes = {}, 0
+
+    def _wake(self, changes: Changes | None) -> None:
+        for waiter, any_event in self.waiters.items():
+            if not waiter.done() and (any_event or changes is None or changes):
+                waiter.set_result(changes)
+
+
+async def wait_for(waiter: asyncio.Future[Changes | None], seconds: float) -> Changes | None:
+    with suppress(TimeoutError):
+        return await asyncio.wait_for(waiter, seconds)
+    return None
