@@ -20,7 +20,7 @@ _VERSIONS_SHOWN = 20
 @click.argument("file", type=click.Path(path_type=Path))
 @json_option
 def backup(file: Path) -> None:
-    """Verify the log and write all of it to FILE. Others can go on writing meanwhile."""
+    """Write the whole log to FILE. Others can go on writing meanwhile."""
     done = backups.backup(open_registry(), file)
     show(done, f"Wrote {done.events:,} events to {done.file}. The head is {done.head}.")
 
@@ -30,7 +30,9 @@ def backup(file: Path) -> None:
 @json_option
 def restore(file: Path) -> None:
     """Verify the backup FILE and create a registry from it. It never overwrites one."""
-    done = backups.restore(open_registry(), file)
+    from promptstem.registry.transfer.restore import restore as restore_backup  # loads the ORM
+
+    done = restore_backup(open_registry(), file)
     show(done, f"Restored {done.events:,} events from {done.file}. The head is {done.head}.")
 
 

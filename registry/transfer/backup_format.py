@@ -67,6 +67,14 @@ def write_lines(file: IO[bytes], lines: Iterable[BlobLine | EventLine]) -> None:
 
 def read_lines(path: Path) -> Iterator[BlobLine | EventLine]:
     """Raises after the last line if the file was altered or cut short."""
+    try:
+        path.stat()
+        yield from _read_lines(path)
+    except OSError as error:
+        raise InvalidInput(f"{path} cannot be read: {error.strerror}.") from None
+
+
+def _read_lines(path: Path) -> Iterator[BlobLine | EventLine]:
     if (found := read_format(path)) is None:
         raise InvalidInput(f"{path} is not a file that `promptstem backup` wrote.")
     if found > FORMAT:

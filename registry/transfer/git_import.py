@@ -59,7 +59,7 @@ def _read_files(repo: Repo, folder: PurePosixPath, match: str | None) -> list[Hi
     for change in reversed(read_changes(repo, str(folder), renames=True)):
         if name := names.get(change.path):
             changes[name].append(change)
-            names.setdefault(change.old_path, name)
+            names[change.old_path] = name
     return [_history(repo, name, found[::-1], match) for name, found in changes.items()]
 
 

@@ -71,7 +71,7 @@ def _checked(history: History) -> History:
     try:
         check_name(history.name)
     except InvalidInput as error:
-        return History(history.name, notes=[f"left out. {error}"])
+        return History(history.name, notes=[*history.notes, f"left out. {error}"])
     checked = History(history.name, notes=list(history.notes))
     skipped: dict[str, tuple[str, ...]] = {}
     for version in history.versions:

@@ -9,8 +9,9 @@ from pathlib import Path
 import pytest
 
 from promptstem import Conflict, InvalidInput, PromptstemError, Registry
-from promptstem.registry.transfer.backup import backup, restore
+from promptstem.registry.transfer.backup import backup
 from promptstem.registry.transfer.redaction import redact
+from promptstem.registry.transfer.restore import restore
 from support import score, serve
 
 FILE = Path("backup.jsonl")
@@ -121,10 +122,18 @@ def test_a_backup_is_private_and_replaces_only_a_backup(saved, local, cli):
     assert local.verify().events == 5
 
 
-def test_a_damaged_registry_does_not_replace_a_good_backup(saved, local):
+@pytest.mark.parametrize(
+    "damage",
+    [
+        "DELETE FROM promptstem_blobs WHERE content LIKE '%Two%'",
+        "UPDATE promptstem_blobs SET content = replace(content, 'Two', 'Owt')",
+        "DROP TRIGGER promptstem_events_no_update; UPDATE promptstem_events SET actor = 'ci'",
+    ],
+)
+def test_a_damaged_registry_does_not_replace_a_good_backup(saved, local, damage):
     with closing(sqlite3.connect(local.location)) as db, db:
-        db.execute("DELETE FROM promptstem_blobs WHERE content LIKE '%Two%'")
-    with pytest.raises(PromptstemError, match="altered or removed"):
+        db.executescript(damage)
+    with pytest.raises(PromptstemError, match="is damaged"):
         backup(local, FILE)
     assert FILE.read_bytes() == b"".join(saved)
     assert not list(Path().glob(".backup-*"))

@@ -48,6 +48,15 @@ def test_history_follows_renames_and_both_parents_of_a_merge(local, repo):
     assert (merged.text, set(merged.parents)) == ("A\nb\nc\nd\nE\n", {2, 3})
 
 
+def test_a_path_that_was_used_again_does_not_take_the_older_files_history(local, repo):
+    repo.commit("Start", {"a.txt": "First"})
+    repo("mv", "a.txt", "b.txt")
+    repo.commit("Rename")
+    repo.commit("Another", {"a.txt": "Second"})
+    git_import(local, repo)
+    assert (local.show("a", 1).text, local.show("b", 1).message) == ("Second", "Start")
+
+
 def test_settings_made_here_are_kept_by_later_commits(local, repo):
     repo.commit("Start", {"planner.txt": "One"})
     git_import(local, repo)
