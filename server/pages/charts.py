@@ -1,0 +1,80 @@
+"""A run's two drawings. Each has a largest size, however long the run."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from promptstem.optimizer.budget import Spend
+from promptstem.optimizer.history import Candidate, Run
+from promptstem.registry.refs import Ref
+from promptstem.server.pages.paging import Page, paginate
+
+_MOST_POINTS = 400
+_MOST_ROWS = 40
+_COLUMNS = 50
+_TICKS = (0, 50, 100)
+
+
+@dataclass(frozen=True)
+class Point:
+    """Its place is in percent from the top left, so the drawing fits any width."""
+
+    candidate: Candidate
+    kept: bool
+    x: float
+    y: float
+
+
+@dataclass(frozen=True)
+class Progress:
+    """Score against spend."""
+
+    unit: str
+    ticks: dict[int, str]
+    points: list[Point]
+    records: list[Point]  # each kept candidate that beat all the kept ones before it
+
+
+@dataclass(frozen=True)
+class HeatMap:
+    rows: list[Candidate]
+    columns: Page[tuple[int, Ref]]  # examples, with their numbers
+    examples: int
+
+
+def plot_progress(run: Run) -> Progress:
+    """Spend is in money where the models have prices, and otherwise in calls."""
+    priced = run.spent.cost > 0
+
+    def amount(spend: Spend) -> float:
+        return spend.cost if priced else spend.calls
+
+    total = amount(run.spent) or 1
+    kept = {run.seed, *(each.version for each in run.proposals if each.outcome == "kept")}
+    points = [
+        Point(c, c.version in kept, round(100 * amount(c.spent) / total, 2), 100 - 100 * c.score)
+        for c in sorted(run.candidates, key=lambda candidate: candidate.spent.calls)
+    ]
+    records: list[Point] = []
+    for point in points:
+        if point.kept and (not records or point.y < records[-1].y):
+            records.append(point)
+    by_importance = sorted(points, key=lambda p: (p.candidate.version == run.winner, p.kept))
+    ticks = {percent: _tick(total * percent / 100, priced) for percent in _TICKS}
+    return Progress("cost" if priced else "calls", ticks, by_importance[-_MOST_POINTS:], records)
+
+
+def map_scores(run: Run, page: int) -> HeatMap:
+    """The winner, the seed and the front are never left out for candidates that matter less."""
+
+    def importance(candidate: Candidate) -> tuple[bool, bool, float]:
+        return candidate.version in (run.winner, run.seed), candidate.on_front, candidate.score
+
+    chosen = sorted(run.candidates, key=importance)[-_MOST_ROWS:]
+    rows = sorted(chosen, key=lambda candidate: candidate.score, reverse=True)
+    tried = Counter(example for candidate in rows for example in candidate.scores)
+    columns = list(enumerate((example for example, _ in tried.most_common()), 1))
+    return HeatMap(rows, paginate(columns, page, _COLUMNS), len(columns))
+
+
+def _tick(amount: float, priced: bool) -> str:
+    return f"{amount:.3g}" if priced and amount < 100 else f"{amount:,.0f}"

@@ -1,0 +1,39 @@
+"""Values as the templates show them. All of these return plain text, which Jinja then escapes."""
+
+import re
+from collections.abc import Collection
+from datetime import datetime
+from urllib.parse import quote, urlencode
+
+_BRACES = re.compile(r"(\{\{ *\w+ *\}\})")
+
+
+def url(page: str, name: str, version: int | None = None, /, **query: object) -> str:
+    """The page comes first, as in `/why/planner@7`, since a name may hold slashes."""
+    reference = f"{quote(name)}@{version}" if version else quote(name)
+    given = urlencode({key: value for key, value in query.items() if value})
+    return f"/{page}/{reference}{given and f'?{given}'}"
+
+
+def clip(text: str, most: int = 2000) -> str:
+    return text if len(text) <= most else f"{text[:most]}…"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def moment(at: datetime) -> str:
+    local = at.astimezone()
+    return f"{local.day} {local:%b %Y, %H:%M %Z}"
+
+
+def shade(score: float | None) -> str:
+    """The class that colours a score, in steps of half a point out of 5."""
+    return "unscored" if score is None else f"shade s{round(10 * score)}"
+
+
+def split_variables(text: str, variables: Collection[str]) -> list[tuple[str, bool]]:
+    """The pieces of a line, each with whether it is a variable."""
+    pieces = enumerate(_BRACES.split(text))
+    return [(piece, index % 2 == 1 and piece.strip("{ }") in variables) for index, piece in pieces]

@@ -1,0 +1,156 @@
+"""The pages that approve, promote and roll back. A form that fails comes back with its error."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Form, Request, Response
+from fastapi.responses import RedirectResponse
+
+from promptstem.registry.api import Registry
+from promptstem.registry.errors import Conflict, InvalidInput, NotFound
+from promptstem.registry.names import PRODUCTION
+from promptstem.registry.promotion.cases import approvers
+from promptstem.registry.promotion.decision import Decision, Refused
+from promptstem.server.access import AsReader, AsReleaser
+from promptstem.server.pages.formatting import url
+from promptstem.server.pages.rendering import render
+from promptstem.server.pages.subject import InPath, Subject
+
+router = APIRouter()
+
+_RECENT_ENTRIES = 8
+
+Text = Annotated[str, Form()]
+FromVersion = Annotated[int | None, Form()]
+
+
+@router.get("/promote/{reference:path}")
+def promotion(
+    request: Request, registry: AsReader, subject: InPath, env: str = PRODUCTION
+) -> Response:
+    return _promotion_page(request, registry, subject, env)
+
+
+@router.post("/promote/{reference:path}")
+def promote(
+    request: Request,
+    registry: AsReleaser,
+    subject: InPath,
+    env: str = PRODUCTION,
+    from_version: FromVersion = None,
+    canary: Annotated[float | None, Form()] = None,
+    waive: Annotated[tuple[str, ...], Form()] = (),
+    reason: Text = "",
+) -> Response:
+    try:
+        registry.promote(
+            subject.name,
+            subject.number,
+            env=env,
+            canary=canary,
+            waive=waive,
+            reason=reason.strip() or None,
+            from_version=from_version,
+        )
+    except (Refused, Conflict, InvalidInput) as error:
+        # A refusal's verdicts are on the page already.
+        message = (
+            error.decision.headline if isinstance(error, Refused) and error.decision else error
+        )
+        typed = {"canary": canary, "waive": waive, "reason": reason}
+        return _promotion_page(request, registry, subject, env, str(message), **typed)
+    return RedirectResponse(url("promote", subject.name, subject.number, env=env), 303)
+
+
+@router.post("/approve/{reference:path}")
+def approve(
+    request: Request,
+    registry: AsReleaser,
+    subject: InPath,
+    env: str = PRODUCTION,
+    message: Text = "",
+) -> Response:
+    try:
+        registry.approve(subject.name, subject.number, message=message.strip() or None)
+    except (Conflict, InvalidInput) as error:
+        return _promotion_page(request, registry, subject, env, str(error), message=message)
+    return RedirectResponse(url("promote", subject.name, subject.number, env=env), 303)
+
+
+@router.get("/rollback/{reference:path}")
+def rollback_form(
+    request: Request, registry: AsReader, subject: InPath, env: str = PRODUCTION
+) -> Response:
+    return _rollback_page(request, registry, subject, env)
+
+
+@router.post("/rollback/{reference:path}")
+def rollback(
+    request: Request,
+    registry: AsReleaser,
+    subject: InPath,
+    env: str = PRODUCTION,
+    from_version: FromVersion = None,
+    message: Text = "",
+) -> Response:
+    try:
+        retreat = registry.rollback(
+            subject.name, env=env, from_version=from_version, message=message.strip() or None
+        )
+    except (Conflict, InvalidInput) as error:
+        return _rollback_page(request, registry, subject, env, str(error), message)
+    return render(request, "rolled_back.html", retreat=retreat)
+
+
+def _promotion_page(
+    request: Request,
+    registry: Registry,
+    subject: Subject,
+    env: str,
+    error: str = "",
+    **typed: object,
+) -> Response:
+    with registry.read() as db:
+        approved_by = approvers(db, subject.version)
+    return render(
+        request,
+        "promote.html",
+        409 if error else 200,
+        subject=subject,
+        env=env,
+        error=error,
+        typed=typed,
+        policy=registry.policy(subject.name, env=env),
+        approvers=approved_by,
+        **_dry_run(registry, subject, env),
+    )
+
+
+def _dry_run(registry: Registry, subject: Subject, env: str) -> dict[str, Decision | str | None]:
+    """The rules' decision, or else the obstacle that keeps them from being asked."""
+    try:
+        decision = registry.promote(subject.name, subject.number, env=env, dry_run=True)
+    except Refused as refusal:
+        return {"decision": refusal.decision, "obstacle": None}
+    except (Conflict, NotFound) as obstacle:
+        return {"decision": None, "obstacle": str(obstacle)}
+    return {"decision": decision, "obstacle": None}
+
+
+def _rollback_page(
+    request: Request,
+    registry: Registry,
+    subject: Subject,
+    env: str,
+    error: str = "",
+    message: str = "",
+) -> Response:
+    return render(
+        request,
+        "rollback.html",
+        409 if error else 200,
+        subject=subject,
+        env=env,
+        error=error,
+        message=message,
+        entries=registry.log(subject.name, env=env, limit=_RECENT_ENTRIES),
+    )

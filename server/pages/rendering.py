@@ -1,0 +1,44 @@
+"""Turning a template into a response."""
+
+from pathlib import Path
+from typing import Any
+
+from fastapi import Request
+from fastapi.responses import HTMLResponse
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from promptstem.registry.content import describe_inputs
+from promptstem.registry.templates import as_text
+from promptstem.registry.tracing.diff import word_spans
+from promptstem.registry.tracing.why import out_of_five
+from promptstem.server.pages import drafts, formatting
+
+_templates = Environment(
+    loader=FileSystemLoader(Path(__file__).with_name("templates")),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_templates.globals |= {"url": formatting.url, "word_spans": word_spans}
+_templates.tests["plain"] = drafts.is_plain
+_templates.filters |= {
+    "as_text": as_text,
+    "clip": formatting.clip,
+    "counted": formatting.counted,
+    "describe_inputs": describe_inputs,
+    "moment": formatting.moment,
+    "out_of_five": out_of_five,
+    "shade": formatting.shade,
+    "split_variables": formatting.split_variables,
+}
+
+
+def render(request: Request, template: str, status: int = 200, /, **values: Any) -> HTMLResponse:
+    def here(**changes: object) -> str:
+        """This page, with other values in its query."""
+        return f"?{request.url.include_query_params(**changes).query}"
+
+    page = _templates.get_template(template)
+    return HTMLResponse(page.render(token=request.state.token, here=here, **values), status)

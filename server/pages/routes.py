@@ -1,0 +1,29 @@
+"""All the pages as one router, and the page for an error."""
+
+from pathlib import Path
+from urllib.parse import quote
+
+from fastapi import APIRouter, Request, Response
+from fastapi.staticfiles import StaticFiles
+
+from promptstem.server.pages import editing, reading, releasing, runs
+from promptstem.server.pages.rendering import render
+
+router = APIRouter(include_in_schema=False)
+router.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
+for area in (reading, editing, releasing, runs):
+    router.include_router(area.router)
+
+
+def error_page(request: Request, status: int, message: str) -> Response:
+    if status != 401:
+        return render(request, "error.html", status, status=status, message=message)
+    path, query = quote(request.scope["path"], safe="/@"), request.scope["query_string"].decode()
+    signing_in = path == "/sign-in"
+    return render(
+        request,
+        "sign_in.html",
+        status,
+        error=message if signing_in else "",
+        next=request.query_params.get("next", "/") if signing_in else f"{path}?{query}".rstrip("?"),
+    )

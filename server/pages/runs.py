@@ -1,0 +1,67 @@
+"""The pages about optimization runs."""
+
+from fastapi import APIRouter, Request, Response
+
+from promptstem.optimizer.history import read_run, summarize
+from promptstem.registry.errors import NotFound
+from promptstem.registry.events.runs import RunStarted
+from promptstem.registry.storage.log import find_all
+from promptstem.registry.templates import template_text
+from promptstem.registry.tracing.diff import diff_rows
+from promptstem.registry.tracing.feedback import load_feedback
+from promptstem.registry.versions import load_version
+from promptstem.server.access import AsReader
+from promptstem.server.pages.charts import map_scores, plot_progress
+from promptstem.server.pages.paging import paginate
+from promptstem.server.pages.rendering import render
+
+router = APIRouter()
+
+_RUNS = 50
+_PROPOSALS = 50
+
+
+@router.get("/runs")
+def runs(request: Request, registry: AsReader, page: int = 1) -> Response:
+    with registry.read() as db:
+        started = paginate(find_all(db, RunStarted)[::-1], page, _RUNS)
+        summaries = [summarize(db, each) for each in started.items]
+    return render(request, "runs.html", page=started, runs=summaries)
+
+
+@router.get("/runs/{number}")
+def run(
+    request: Request, registry: AsReader, number: int, page: int = 1, examples: int = 1
+) -> Response:
+    run = read_run(registry, number)
+    return render(
+        request,
+        "run.html",
+        run=run,
+        progress=plot_progress(run),
+        heat=map_scores(run, examples),
+        scores={candidate.version: candidate.score for candidate in run.candidates},
+        page=paginate(list(enumerate(run.proposals, 1))[::-1], page, _PROPOSALS),
+    )
+
+
+@router.get("/runs/{number}/proposals/{index}")
+def proposal(request: Request, registry: AsReader, number: int, index: int) -> Response:
+    run = read_run(registry, number)
+    if not 1 <= index <= len(run.proposals):
+        raise NotFound(f"Run {number} has no proposal {index}. It has made {len(run.proposals)}.")
+    made = run.proposals[index - 1]
+    with registry.read() as db:
+        seen = load_feedback(db, made.evaluations, outputs=True)
+        parent = load_version(db, run.prompt, made.parents[0])
+        rows = diff_rows(parent, load_version(db, run.prompt, made.version)) if made.version else ()
+    return render(
+        request,
+        "proposal.html",
+        run=run,
+        index=index,
+        proposal=made,
+        changes=[row for row in rows if row.kind != "same"],
+        seen=list(seen.values()),
+        asked=template_text(made.request["messages"]) if made.request else None,
+    )

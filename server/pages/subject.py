@@ -1,0 +1,66 @@
+"""What all of a prompt's pages have in common: the version in their address, and what is served."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from fastapi import Depends
+
+from promptstem.registry.names import PRODUCTION, parse_reference
+from promptstem.registry.outcomes.reading import read_tally
+from promptstem.registry.outcomes.sequential import Tally
+from promptstem.registry.promotion.governance import known_environments
+from promptstem.registry.serving import Move, environments
+from promptstem.registry.storage.database import Reader
+from promptstem.registry.storage.log import read_positions
+from promptstem.registry.tracing.timeline import Entry, describe_events
+from promptstem.registry.versions import Version, last_written, load_version, require_prompt
+from promptstem.server.access import AsReader
+
+
+@dataclass(frozen=True)
+class Subject:
+    version: Version
+    last: int
+    moves: dict[str, Move]  # of the environments that serve the prompt, production first
+    environments: list[str]
+
+    @property
+    def name(self) -> str:
+        return self.version.name
+
+    @property
+    def number(self) -> int:
+        return self.version.version
+
+    @property
+    def served_in(self) -> list[str]:
+        return [env for env, move in self.moves.items() if self.number in move.served]
+
+
+@dataclass(frozen=True)
+class Standing:
+    """An environment's last move, the reason for it, and the outcomes that were reported since."""
+
+    move: Move
+    entry: Entry
+    outcomes: dict[int, Tally]  # by version
+
+
+def read_standing(db: Reader, move: Move) -> Standing:
+    [entry] = describe_events(db, list(read_positions(db, [move.position]).values()))
+    return Standing(move, entry, {n: read_tally(db, move.position, n) for n in move.served})
+
+
+def _find_subject(reference: str, registry: AsReader, version: int | None = None) -> Subject:
+    """Without a number: what production serves, or else the last version that a person wrote."""
+    name, number = parse_reference(reference)
+    with registry.read() as db:
+        last, known = require_prompt(db, name), known_environments(db)
+        serving = environments(db, name)
+        moves = {env: serving[env] for env in known if env in serving}
+        served = moves[PRODUCTION].stable if PRODUCTION in moves else None
+        number = number or version or served or last_written(db, name) or last
+        return Subject(load_version(db, name, number), last, moves, known)
+
+
+InPath = Annotated[Subject, Depends(_find_subject)]
