@@ -11,7 +11,7 @@ from promptstem.server.pages.paging import Page, paginate
 _MOST_POINTS = 400
 _MOST_ROWS = 40
 _COLUMNS = 50
-_TICKS = (0, 50, 100)
+_TICKS = (0, 25, 50, 75, 100)
 
 
 @dataclass(frozen=True)
@@ -58,9 +58,12 @@ def plot_progress(run: Run) -> Progress:
     for point in points:
         if point.kept and (not records or point.y < records[-1].y):
             records.append(point)
-    by_importance = sorted(points, key=lambda p: (p.candidate.version == run.winner, p.kept))
+    ends = (run.seed, run.winner)
+    by_importance = sorted(points, key=lambda point: (point.candidate.version in ends, point.kept))
     ticks = {percent: _tick(total * percent / 100, priced) for percent in _TICKS}
-    return Progress("cost" if priced else "calls", ticks, by_importance[-_MOST_POINTS:], records)
+    return Progress(
+        "Cost" if priced else "Model calls", ticks, by_importance[-_MOST_POINTS:], records
+    )
 
 
 def map_scores(run: Run, page: int) -> HeatMap:

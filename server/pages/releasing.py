@@ -52,12 +52,9 @@ def promote(
             from_version=from_version,
         )
     except (Refused, Conflict, InvalidInput) as error:
-        # A refusal's verdicts are on the page already.
-        message = (
-            error.decision.headline if isinstance(error, Refused) and error.decision else error
-        )
+        headline = str(error).partition("\n")[0]  # a refusal's verdicts are on the page already
         typed = {"canary": canary, "waive": waive, "reason": reason}
-        return _promotion_page(request, registry, subject, env, str(message), **typed)
+        return _promotion_page(request, registry, subject, env, headline, **typed)
     return RedirectResponse(url("promote", subject.name, subject.number, env=env), 303)
 
 

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlencode
 
 from fastapi import Request
 from fastapi.responses import HTMLResponse
@@ -28,6 +29,7 @@ _templates.filters |= {
     "clip": formatting.clip,
     "counted": formatting.counted,
     "describe_inputs": describe_inputs,
+    "for_readers": formatting.for_readers,
     "moment": formatting.moment,
     "out_of_five": out_of_five,
     "shade": formatting.shade,
@@ -38,7 +40,7 @@ _templates.filters |= {
 def render(request: Request, template: str, status: int = 200, /, **values: Any) -> HTMLResponse:
     def here(**changes: object) -> str:
         """This page, with other values in its query."""
-        return f"?{request.url.include_query_params(**changes).query}"
+        return f"?{urlencode({**request.query_params, **changes})}"
 
     page = _templates.get_template(template)
     return HTMLResponse(page.render(token=request.state.token, here=here, **values), status)

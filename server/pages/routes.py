@@ -18,12 +18,14 @@ for area in (reading, editing, releasing, runs):
 def error_page(request: Request, status: int, message: str) -> Response:
     if status != 401:
         return render(request, "error.html", status, status=status, message=message)
-    path, query = quote(request.scope["path"], safe="/@"), request.scope["query_string"].decode()
-    signing_in = path == "/sign-in"
-    return render(
-        request,
-        "sign_in.html",
-        status,
-        error=message if signing_in else "",
-        next=request.query_params.get("next", "/") if signing_in else f"{path}?{query}".rstrip("?"),
-    )
+    refused = request.scope["path"] == "/sign-in"
+    error = message if refused else ""
+    return render(request, "sign_in.html", status, error=error, next=_destination(request))
+
+
+def _destination(request: Request) -> str:
+    """Where to go on to after signing in."""
+    path = request.scope["path"]
+    if path == "/sign-in" or request.method != "GET":
+        return request.query_params.get("next", "/")
+    return f"{quote(path, safe='/@')}?{request.query_params}".removesuffix("?")
