@@ -6,6 +6,7 @@ from functools import lru_cache
 from itertools import filterfalse, pairwise
 
 from promptstem.registry.content import describe_inputs
+from promptstem.registry.examples import Example
 from promptstem.registry.tracing.alignment import words_of
 from promptstem.registry.tracing.feedback import Feedback, Proposal
 
@@ -31,13 +32,13 @@ class Cause:
 def attribute(line: str, proposal: Proposal) -> tuple[tuple[Cause, ...], list[Feedback]]:
     """The likely causes of a line, and all the feedback, each with the most relevant first."""
     terms, cited = _Terms(line), _cited(line, proposal)
-    scores = {seen.position: _relevance(terms, seen) for seen in proposal.seen}
+    scores = {seen.position: terms.relevance(seen.text, seen.example) for seen in proposal.seen}
     ranked = sorted(proposal.seen, key=lambda s: (s.position not in cited, -scores[s.position]))
     by, causes = "citation", [seen for seen in ranked if seen.position in cited]
     if not causes:
         least = 0.7 * max(scores.values(), default=0)
         by, causes = "wording", [seen for seen in ranked if scores[seen.position] > least]
-    found = (Cause(seen, by, _closest_sentence(terms, seen.text)) for seen in causes[:_MOST_CAUSES])
+    found = (Cause(seen, by, terms.closest_sentence(seen)) for seen in causes[:_MOST_CAUSES])
     return tuple(found), ranked
 
 
@@ -48,12 +49,19 @@ class _Terms:
         words = _meaningful(line)
         self._words, self._pairs = set(words), set(pairwise(words))
 
-    def shared_with(self, text: str) -> int:
-        words = _meaningful(text[:_MOST_CHARACTERS])
-        shared = len(self._words.intersection(words))
-        if shared < min(2, len(self._words)):  # one word in common is chance
+    def relevance(self, feedback: str, example: Example) -> int:
+        """Terms shared with the feedback. Those that name its example's subject count triple."""
+        words = _meaningful(feedback[:_MOST_CHARACTERS])
+        shared = self._words.intersection(words)
+        if not shared or len(shared) < min(2, len(self._words)):  # one word in common is chance
             return 0
-        return shared + len(self._pairs.intersection(pairwise(words)))
+        terms = shared | self._pairs.intersection(pairwise(words))
+        inputs = _meaningful(describe_inputs(example.inputs)[:_MOST_CHARACTERS])
+        return len(terms) + 2 * len(terms.intersection([*inputs, *pairwise(inputs)]))
+
+    def closest_sentence(self, seen: Feedback) -> str:
+        sentences = _SENTENCE_END.split(seen.text[:_MOST_CHARACTERS])
+        return max(sentences, key=lambda sentence: self.relevance(sentence, seen.example))
 
 
 def _cited(line: str, proposal: Proposal) -> set[int]:
@@ -64,16 +72,6 @@ def _cited(line: str, proposal: Proposal) -> set[int]:
         if line and (quotation.strip() in line or line in quotation)
         for position in positions
     }
-
-
-def _relevance(terms: _Terms, seen: Feedback) -> int:
-    """Feedback that shares wording with a line counts for more if its example does too."""
-    shared = terms.shared_with(seen.text)
-    return shared and shared + terms.shared_with(describe_inputs(seen.example.inputs))
-
-
-def _closest_sentence(terms: _Terms, text: str) -> str:
-    return max(_SENTENCE_END.split(text[:_MOST_CHARACTERS]), key=terms.shared_with)
 
 
 @lru_cache(maxsize=64)  # each line of a proposal is held against the same feedback

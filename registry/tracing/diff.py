@@ -100,23 +100,23 @@ def diff_rows(before: Content, after: Content) -> tuple[Row, ...]:
 
 def word_spans(old: str, new: str) -> tuple[Span, ...]:
     before, after = _TOKEN.findall(old), _TOKEN.findall(new)
-    spans = []
-    for kind, old_start, old_end, new_start, new_end in blocks(before, after):
-        removed, added = "".join(before[old_start:old_end]), "".join(after[new_start:new_end])
-        if kind == "equal":
-            spans.append(Span("same", added))
+    found = blocks(before, after)
+    spans: list[Span] = []
+    removed = added = ""
+    for index, (kind, old_start, old_end, new_start, new_end) in enumerate(found):
+        text = "".join(after[new_start:new_end])
+        # The spaces between changed words belong to the change, which then reads as a phrase.
+        if kind == "changed" or (text.isspace() and 0 < index < len(found) - 1):
+            removed += "".join(before[old_start:old_end])
+            added += text
         else:
-            spans += [Span("removed", removed), Span("added", added)]
+            spans += [Span("removed", removed), Span("added", added), Span("same", text)]
+            removed = added = ""
+    spans += [Span("removed", removed), Span("added", added)]
     return tuple(span for span in spans if span.text)
 
 
 def setting_changes(before: Content, after: Content) -> tuple[SettingChange, ...]:
-    if (before.config, before.defaults, before.variables) == (
-        after.config,
-        after.defaults,
-        after.variables,
-    ):
-        return ()
     old, new = dict(_settings(before)), dict(_settings(after))
     keys = (key for key in old | new if old.get(key) != new.get(key))
     return tuple(SettingChange(key, old.get(key), new.get(key)) for key in keys)

@@ -11,7 +11,9 @@ from promptstem.registry.evaluations import put_example
 from promptstem.registry.events import runs
 from promptstem.registry.events.evidence import Evaluated
 from promptstem.registry.examples import Example
+from promptstem.registry.tracing.attribution import attribute
 from promptstem.registry.tracing.diff import diff_rows
+from promptstem.registry.tracing.feedback import Feedback, Proposal
 from support import score, serve
 
 SEED = "Write a retrieval plan.\nAlways end with a summary step.\n{{query}}"
@@ -96,6 +98,15 @@ def test_blame_keeps_what_was_seen_apart_from_what_is_attributed(planner):
     assert [(cause.by, cause.quote) for cause in brief.causes] == [
         ("citation", "This plan is fine.")
     ]
+
+
+def test_the_quoted_sentence_is_the_one_about_the_lines_subject():
+    text = "Tax law should start from meeting notes. New hires should filter by author."
+    seen = Feedback(1, Example({"query": "News on tax law and new hires?"}), 0.2, text)
+    causes, _ = attribute(
+        "For new hires, start from meeting notes.", Proposal(None, (), (seen,), ())
+    )
+    assert causes[0].quote == "New hires should filter by author."
 
 
 def test_a_line_that_shares_no_wording_is_given_no_cause(planner):
@@ -188,12 +199,12 @@ def test_a_removed_text_is_found_with_what_the_proposer_saw(planner):
 
 
 def test_diff_shows_words_settings_and_examples(planner):
-    edited = SEED.replace("a retrieval", "one retrieval")
+    edited = SEED.replace("a retrieval", "one search")
     planner.add("planner", edited, config={"format": {"strict": True}})
     changes = planner.diff("planner", 1, 6)
     assert [(span.kind, span.text) for span in changes.rows[0].spans[1:3]] == [
-        ("removed", "a"),
-        ("added", "one"),
+        ("removed", "a retrieval"),
+        ("added", "one search"),
     ]
     assert [(s.key, s.before, s.after) for s in changes.settings] == [
         ("config.format.strict", None, "true")
