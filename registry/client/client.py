@@ -8,15 +8,13 @@ from weakref import WeakSet
 
 from promptstem.registry.client.cache import Cache
 from promptstem.registry.client.folder import Folder, Question
-from promptstem.registry.client.outbox import Outbox, snapshot
-from promptstem.registry.client.prompt import Prompt
+from promptstem.registry.client.outbox import FLUSH_TIMEOUT, Outbox, snapshot
+from promptstem.registry.client.prompt import Fallback, Prompt
 from promptstem.registry.client.watch import watch_for
-from promptstem.registry.content import make_content
 from promptstem.registry.errors import Unavailable
 from promptstem.registry.names import PRODUCTION, check_environment, check_name, check_number
 from promptstem.registry.source import open_source
 from promptstem.registry.storage.location import Location
-from promptstem.registry.templates import Template
 
 log = logging.getLogger("promptstem")
 
@@ -49,7 +47,7 @@ class Client:
         *,
         env: str = PRODUCTION,
         key: object = None,
-        fallback: Template | None = None,
+        fallback: Fallback | None = None,
     ) -> Prompt:
         """What `env` serves, or a version by number. A user's `key` places them in a canary.
 
@@ -95,7 +93,7 @@ class Client:
         """How many outcomes were invalid, found the buffer full or were refused."""
         return self._outbox.dropped
 
-    def flush(self, timeout: float = 10) -> bool:
+    def flush(self, timeout: float = FLUSH_TIMEOUT) -> bool:
         """Wait for the outcomes so far to be recorded. False if some were not."""
         return self._outbox.flush(timeout)
 
@@ -122,28 +120,29 @@ class Client:
         self._watch = watch_for(self._cache)
         self._outbox = Outbox(self._source)
 
-    def _look_up(self, question: Question, fallback: Template | None) -> Prompt:
+    def _look_up(self, question: Question, fallback: Fallback | None) -> Prompt:
+        spare = None
+        if fallback is not None and question not in self._prompts:
+            # Made now, so that a faulty fallback does not wait for an outage to show.
+            spare = Prompt.fallback(*question[:2], fallback)
         until = self._watch.confirm()
-        if self._cache.outage and (known := self._last_known(question, fallback)):
-            return known
         if not self._cache.outage:
             self._until, self._warned = until, False
+        elif known := self._last_known(question, spare):
+            return known
         try:
             return self._prompts.get(question) or self._cache.fetch(question)
         except Unavailable as error:
             self._cache.outage = str(error)
-            if known := self._last_known(question, fallback):
+            if known := self._last_known(question, spare):
                 return known
             raise
 
-    def _last_known(self, question: Question, fallback: Template | None) -> Prompt | None:
-        prompt = self._cache.last_known(question)
-        if prompt is None and fallback is not None:
-            name, env, _ = question
-            prompt = Prompt(name, None, env, "fallback", make_content(fallback), stale=True)
+    def _last_known(self, question: Question, spare: Prompt | None) -> Prompt | None:
+        prompt = self._cache.last_known(question) or spare
         if prompt and not self._warned:
             self._warned = True
-            log.warning("%s Serving the last known prompts until it is back.", self._cache.outage)
+            log.warning("%s Serving stale prompts until it is back.", self._cache.outage)
         return prompt
 
 

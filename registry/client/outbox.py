@@ -21,8 +21,8 @@ MAX_DETAILS = 200_000
 _MAX_IN_ONE_REPORT = 500_000
 _WEIGHT = 200
 
-_FLUSH_SECONDS = 1
-_EXIT_SECONDS = 10
+_PAUSE_SECONDS = 1
+FLUSH_TIMEOUT = 10
 
 
 class Outbox:
@@ -56,7 +56,7 @@ class Outbox:
             if not self._sending:
                 self._start()
 
-    def flush(self, timeout: float = _EXIT_SECONDS) -> bool:
+    def flush(self, timeout: float = FLUSH_TIMEOUT) -> bool:
         with self._changed:
             wanted, failures, dropped = self._accepted, self._failures, self.dropped
             self._wanted = wanted
@@ -87,7 +87,7 @@ class Outbox:
 
     def _run(self, at_exit: Any) -> None:
         while True:
-            if len(self._waiting) < MAX_OUTCOMES:
+            if len(self._waiting) < MAX_OUTCOMES and self._size < _MAX_IN_ONE_REPORT:
                 self._pause()
             report, size = self._take()
             while not self._send(report):
@@ -107,7 +107,7 @@ class Outbox:
 
     def _pause(self) -> None:
         with self._changed:
-            self._changed.wait_for(lambda: self._wanted > self._settled, _FLUSH_SECONDS)
+            self._changed.wait_for(lambda: self._wanted > self._settled, _PAUSE_SECONDS)
 
     def _take(self) -> tuple[Report, int]:
         outcomes: list[Outcome] = []

@@ -4,13 +4,15 @@ from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from promptstem.registry.content import Content
+from promptstem.registry.content import Content, make_content
 from promptstem.registry.outcomes.report import Outcome, digest_key
 from promptstem.registry.serving import Serving
-from promptstem.registry.templates import Message
+from promptstem.registry.templates import Message, Template
 from promptstem.registry.versions import Version
 
 Reason = Literal["promoted", "rolled back", "canary", "stable", "pinned", "fallback"]
+# A text, chat messages, or the object that `promptstem get --json` prints, which has `config` too.
+Fallback = Template | dict[str, Any]
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -40,6 +42,17 @@ class Prompt:
             reason = "rolled back" if serving.move.action == "rolled back" else "promoted"
         env = serving.move.env
         return cls(version.name, version.version, env, reason, version, serving, key, stale)
+
+    @classmethod
+    def fallback(cls, name: str, env: str, given: Fallback) -> "Prompt":
+        fields = given if isinstance(given, dict) else {"text": given}
+        content = make_content(
+            fields.get("messages") or fields.get("text") or "",
+            config=fields.get("config"),
+            variables=fields.get("variables"),
+            defaults=fields.get("defaults"),
+        )
+        return cls(name, None, env, "fallback", content, stale=True)
 
     @property
     def text(self) -> str | None:

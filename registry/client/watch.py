@@ -143,7 +143,7 @@ class Background(Watch):
             return 0
         self._until = started + lease
         idle = now - self._last_asked > _IDLE_AFTER_SECONDS
-        return _SLOWEST_POLL_SECONDS if idle else POLL_SECONDS
+        return _SLOWEST_POLL_SECONDS if idle else started + POLL_SECONDS - now
 
     def _fall_behind(self) -> None:
         with self._changed:
