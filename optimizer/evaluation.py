@@ -13,8 +13,7 @@ from promptstem.optimizer.job import Job
 from promptstem.optimizer.journal import Journal
 from promptstem.optimizer.opening import served
 from promptstem.optimizer.recorder import record_rollout
-from promptstem.optimizer.replies import ModelUnavailable
-from promptstem.optimizer.results import Evaluation, mean, standing_results
+from promptstem.optimizer.results import Evaluation, check_some_scored, mean, standing_results
 from promptstem.optimizer.samples import Sample, store_samples
 from promptstem.registry.api import Registry
 from promptstem.registry.comparison import Comparison, Evidence, Result
@@ -132,8 +131,7 @@ def _choose(db: Reader, job: Job, numbers: Sequence[int], env: str) -> list[Vers
 
 
 def _check_complete(results: Sequence[Evaluation], wanted: int) -> None:
-    if results and all(result.score is None for result in results):
-        raise ModelUnavailable(f"No example got a score. {results[0].feedback}")
+    check_some_scored(results)
     if len(results) < wanted:
         raise InvalidInput(
             f"The task's budget ran out after {len(results)} of {wanted} results. "

@@ -91,7 +91,7 @@ class Lab:
         return [child for version, child in self.children.items() if version not in self.kept]
 
     def next_iteration(self, step: Callable[[int], Work], width: int, keep: float = 0.0) -> int:
-        """How many proposals, up to `width`, the next iteration can afford. None ends the search.
+        """How many proposals, up to `width`, the next iteration can afford. 0 ends the search.
 
         `keep` is a share of the budget that the strategy wants left over.
         """
@@ -117,8 +117,8 @@ class Lab:
 
     def report(self, leader: int, score: float) -> None:
         self.bench.job.progress(
-            f"Iteration {self.iteration}: {self.name(leader)} leads with about {out_of_five(score)} "
-            f"out of 5, after {self.meter.spent}."
+            f"Iteration {self.iteration}: {self.name(leader)} leads with about "
+            f"{out_of_five(score)} out of 5, after {self.meter.spent}."
         )
 
     async def evaluate(self, versions: Iterable[int], samples: Iterable[Sample]) -> None:
@@ -164,13 +164,13 @@ class Lab:
             self._count_waste(objection or "it repeats an earlier version")
         return child
 
-    async def derive(self, parents: tuple[int, ...], text: str, rationale: str) -> Child | None:
+    async def derive(self, parent: int, text: str, rationale: str) -> Child | None:
         """A child that the strategy wrote itself, at no cost."""
         if not text.strip() or self.ground.space.objection(text):
             return None
         if any(self.text(version) == text for version in self.versions):
             return None
-        return await self._add(Origin(self.iteration, parents), Draft(text, rationale), None)
+        return await self._add(Origin(self.iteration, (parent,)), Draft(text, rationale), None)
 
     def decide(self, version: int, kept: bool, reason: str, score: float | None = None) -> None:
         self.kept[version] = kept

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 from promptstem.optimizer.budget import Work
 from promptstem.optimizer.caller import together
@@ -23,7 +23,6 @@ _SHARED, _TARGETED = 2, 2  # the examples in a child's first heat
 _LEADERS, _SECOND_HEAT = 2, 4
 _NARROWEST, _WIDEST, _ITERATIONS = 3, 8, 8
 _FINALISTS, _DELETIONS, _FINAL_SHARE, _LONGEST_HEAT = 4, 3, 0.1, 30
-_MERGE = 0
 
 
 async def search(lab: Lab, plan: Plan) -> int:
@@ -61,11 +60,11 @@ class _Race:
         self.deck = Deck(self.samples, lab.rng)
         self.credit = Credit(lab, self.samples)
 
-    def ranked(self, versions: Collection[int] | None = None) -> list[int]:
+    def ranked(self) -> list[int]:
         """Best first. Nothing that was scored is ever out of the running."""
-        if versions is None:
-            versions = [v for v in self.lab.versions if v == self.lab.seed or self.lab.results[v]]
-        return sorted(versions, key=self.credit.estimate, reverse=True)
+        lab = self.lab
+        scored = [v for v in lab.versions if v == lab.seed or lab.scores(v)]
+        return sorted(scored, key=self.credit.estimate, reverse=True)
 
     def choose_parents(self, count: int) -> list[int]:
         """The leader, and others of the best few that win on examples of their own."""
@@ -83,12 +82,12 @@ class _Race:
         return [self.lab.samples[ref] for ref in sorted(scores) if scores[ref] < 1]
 
     async def find_failures(self, version: int) -> None:
-        results, count = self.lab.results[version], _SECOND_HEAT
+        results = self.lab.results[version]
         while len(self.failures(version)) < _ENOUGH_FAILURES and not self.lab.stopped:
             enough = 2 * self.plan.minibatch if self.failures(version) else _PROOF_OF_PERFECTION
             if len(results) >= min(enough, len(self.samples)):
                 return
-            await self.lab.evaluate([version], self.deck.deal(count))
+            await self.lab.evaluate([version], self.deck.deal(_SECOND_HEAT))
 
     async def breed(self, parent: int) -> Child | None:
         failures = self.failures(parent)
@@ -97,59 +96,39 @@ class _Race:
         minibatch = self.lab.rng.sample(failures, min(len(failures), self.plan.minibatch))
         return await self.lab.propose(parent, minibatch, self._offer(parent))
 
-    async def run(self, children: list[Child]) -> None:
-        lab = self.lab
-        shared = self.deck.deal(_SHARED)
+    async def run(self, children: Sequence[Child]) -> None:
+        """Every child gets a short heat. The leaders get another, beside a pruned leader."""
+        lab, credit, shared = self.lab, self.credit, self.deck.deal(_SHARED)
         await together(lab.evaluate([c.version], shared + self._targets(c)) for c in children)
-        self.credit.learn()
+        credit.learn()
+        if not children:
+            return
+        field = self.ranked()[:_LEADERS]
+        harmful = [line for line in credit.added(field[0]) if credit.effect(line) < 0]
+        field += await self._without(field[0], harmful)
+        await lab.evaluate(field, self.deck.deal(_SECOND_HEAT))
+        credit.learn()
+        self._decide_all()
         leader = self.ranked()[0]
-        harmful = [line for line in self.credit.added(leader) if self.credit.effect(line) < 0]
-        pruned = await self._without(leader, harmful)
-        children += pruned
-        if _MERGE:
-            children += await self._merge()
-        field = [
-            *self.ranked()[:_LEADERS],
-            *(c.version for c in children if not lab.results[c.version]),
-        ]
-        if children:
-            await lab.evaluate(field, self.deck.deal(_SECOND_HEAT))
-        self.credit.learn()
-        for child in children:
-            self._decide(child)
-        leader = self.ranked()[0]
-        lab.report(leader, self.credit.estimate(leader))
-
-    async def _merge(self):
-        return []
+        lab.report(leader, self._score(leader))
 
     async def final(self) -> int:
         """Successive halving among the best few, and the leader less each line that is in doubt."""
-        lab, credit = self.lab, self.credit
-        credit.learn()
-        field = self.ranked()[:_FINALISTS]
-        leader = field[0]
-        doubtful = sorted(
-            credit.added(leader),
-            key=lambda line: (
-                credit.scopes.share(line) > 0 < credit.effect(line),
-                credit.effect(line),
-            ),
-        )
-        for line in doubtful[:_DELETIONS]:
-            field += [child.version for child in await self._without(leader, [line])]
-        finalists = list(field)
+        lab = self.lab
+        finalists = self.ranked()[:_FINALISTS]
+        for line in sorted(self.credit.added(finalists[0]), key=self._trust)[:_DELETIONS]:
+            finalists += await self._without(finalists[0], [line])
+        field = finalists
         while len(field) > 1:
             heats_left = math.ceil(math.log2(len(field)))
             affordable = lab.meter.rollouts_in(lab.meter.share_left()) / heats_left / len(field)
             await lab.evaluate(field, self.deck.deal(int(min(_LONGEST_HEAT, affordable))))
-            credit.learn()
-            field = self.ranked([v for v in field if lab.results[v]])[: (len(field) + 1) // 2]
-        for child in lab.undecided():
-            self._decide(child)
+            self.credit.learn()
+            field = [v for v in self.ranked() if v in field][: math.ceil(len(field) / 2)]
+        self._decide_all()
         winner = self._shortest_equal(field[0], finalists)
         if not lab.kept[winner]:
-            lab.decide(winner, True, "it won the final", credit.estimate(winner))
+            lab.decide(winner, True, "it won the final", self._score(winner))
         return winner
 
     def _offer(self, parent: int) -> Offer | None:
@@ -172,31 +151,41 @@ class _Race:
         refs.sort(key=votes.__getitem__, reverse=True)
         return [*(self.lab.samples[ref] for ref in refs), *child.minibatch][:_TARGETED]
 
-    async def _without(self, version: int, lines: Sequence[str]) -> list[Child]:
+    def _trust(self, line: str) -> tuple[bool, float]:
+        """A general line that helped at first may hold a better prompt back, so it is in doubt."""
+        effect = self.credit.effect(line)
+        return effect > 0 and bool(self.credit.scopes.examples(line)), effect
+
+    async def _without(self, version: int, lines: Sequence[str]) -> list[int]:
+        """The version less these lines, if that is a new candidate."""
         text = self.lab.text(version).splitlines(keepends=True)
         rest = "".join(line for line in text if line.strip() not in lines)
-        child = await self.lab.derive((version,), rest, "Leaves out lines that may do harm.")
-        return [child] if child else []
+        child = await self.lab.derive(version, rest, "Leaves out lines that may do harm.")
+        return [child.version] if child else []
 
-    def _decide(self, child: Child) -> None:
-        lab = self.lab
-        if not (scores := lab.scores(child.version)):
-            lab.decide(child.version, False, "it has no result")
-            return
-        ours, theirs = self.credit.estimate(child.version), self.credit.estimate(child.parent)
-        reason = (
-            f"scored {out_of_five(mean(scores.values()))} out of 5 on {len(scores)} examples; "
-            f"estimated at {5 * ours:.2f}, against {5 * theirs:.2f} for {lab.name(child.parent)}"
-        )
-        lab.decide(child.version, ours > theirs, reason, min(1.0, max(0.0, ours)))
+    def _decide_all(self) -> None:
+        lab, estimate = self.lab, self.credit.estimate
+        for version, parent, _ in lab.undecided():
+            if not (scores := lab.scores(version)):
+                lab.decide(version, False, "it got no score")
+                continue
+            reason = (
+                f"scored {out_of_five(mean(scores.values()))} out of 5 on {len(scores)} examples, "
+                f"and is estimated at {5 * (estimate(version) - estimate(parent)):+.2f} "
+                f"against {lab.name(parent)}"
+            )
+            lab.decide(version, estimate(version) > estimate(parent), reason, self._score(version))
+
+    def _score(self, version: int) -> float:
+        return min(1.0, max(0.0, self.credit.estimate(version)))
 
     def _shortest_equal(self, winner: int, rivals: Sequence[int]) -> int:
         """A shorter prompt takes its place if no example that both were given tells them apart."""
         theirs = self.lab.scores(winner)
 
-        def is_as_good(version: int) -> bool:
+        def is_equal(version: int) -> bool:
             pairs = [(s, theirs[r]) for r, s in self.lab.scores(version).items() if r in theirs]
-            return len(pairs) >= _SECOND_HEAT and all(ours >= best for ours, best in pairs)
+            return len(pairs) >= _SECOND_HEAT and all(ours == best for ours, best in pairs)
 
-        equals = [winner, *filter(is_as_good, rivals)]
+        equals = [winner, *filter(is_equal, rivals)]
         return min(equals, key=lambda version: len(self.lab.text(version)))

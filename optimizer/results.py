@@ -1,9 +1,10 @@
 """How a version did on an example, with the texts that the log keeps apart."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from statistics import fmean
 
+from promptstem.optimizer.replies import ModelUnavailable
 from promptstem.registry.evaluations import first_scores
 from promptstem.registry.events.base import Recorded
 from promptstem.registry.events.evidence import Evaluated
@@ -51,6 +52,11 @@ def standing_results(db: Reader, name: str, version: int, setup: Ref) -> dict[Re
     """The results that count as evidence, which are never asked for again."""
     positions = (score.position for score in first_scores(db, name, version, setup).values())
     return {each.example: each for each in with_texts(db, read_positions(db, positions).values())}
+
+
+def check_some_scored(results: Collection[Evaluation]) -> None:
+    if results and all(result.score is None for result in results):
+        raise ModelUnavailable(f"No example got a score. {next(iter(results)).feedback}")
 
 
 def mean(scores: Iterable[float]) -> float:

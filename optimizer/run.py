@@ -12,8 +12,9 @@ from promptstem.optimizer.history import read_run
 from promptstem.optimizer.job import Job
 from promptstem.optimizer.lab import Lab
 from promptstem.optimizer.opening import Ready, get_ready, open_lab, served
+from promptstem.optimizer.plan import examples_to_test
 from promptstem.optimizer.replies import ModelUnavailable
-from promptstem.optimizer.results import standing_results
+from promptstem.optimizer.results import check_some_scored, standing_results
 from promptstem.registry.api import Registry
 from promptstem.registry.comparison import Comparison
 from promptstem.registry.errors import PromptstemError
@@ -22,7 +23,7 @@ from promptstem.registry.events.runs import RunFinished, WinnerNamed
 from promptstem.registry.evidence import gather_evidence, steering_inputs
 from promptstem.registry.examples import MUST_PASS, Example
 from promptstem.registry.promotion.decision import Decision, Refused
-from promptstem.registry.stats import Gain
+from promptstem.registry.stats import Gain, smallest_gain
 from promptstem.registry.storage.log import find_last
 from promptstem.registry.versions import load_version
 
@@ -84,7 +85,13 @@ async def _find_winner(lab: Lab, ready: Ready, env: str) -> WinnerNamed:
     if named := await commit(lambda tx: find_last(tx, WinnerNamed, run=run)):
         return named.event
     lab.set_aside_for_test()
+    if smallest_gain(tested := examples_to_test(lab.meter, len(ready.dataset.test))) is None:
+        ready.job.progress(
+            f"The winner can be tested on only {tested} held-out examples, too few to show any "
+            "gain. More examples, or a larger budget, would let it be promoted."
+        )
     winner = await ready.search(lab, ready.plan)
+    check_some_scored(lab.results[lab.seed].values())
     lab.meter.set_aside = 0.0
     return await commit(lambda tx: _name_winner(tx, lab, winner, env))
 

@@ -61,7 +61,8 @@ async def _contest(lab: Lab, children: Sequence[Child]) -> None:
     if gains[best] > 0:
         await lab.evaluate([best], _validation(lab))
     for version in versions:
-        result = f"{out_of_five(gains[version], '+')} out of 5 against {lab.name(parent)} on the minibatch"
+        gain = out_of_five(gains[version], "+")
+        result = f"{gain} out of 5 against {lab.name(parent)} on the minibatch"
         validated = lab.scores(version, _validation(lab))
         if version != best or gains[version] <= 0:
             beaten = f", but {lab.name(best)} did as well or better" * (gains[version] > 0)
