@@ -52,8 +52,9 @@ def open_repository(folder: Path, *, create: bool = False) -> Iterator[Repo]:
 
 def run(repo: Repo, command: str, *arguments: str) -> str:
     """A command's exact output. Bytes that are not UTF-8 become lone surrogates."""
-    output: str = getattr(repo.git, command)(*arguments, strip_newline_in_stdout=False)
-    return output
+    call = getattr(repo.git, command)
+    output: bytes = call(*arguments, stdout_as_string=False, strip_newline_in_stdout=False)
+    return output.decode(errors="surrogateescape")
 
 
 def head_commit(repo: Repo) -> str | None:

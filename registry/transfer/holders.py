@@ -17,6 +17,8 @@ from promptstem.registry.storage.log import find_last, read_stream
 from promptstem.registry.transfer.blob_scan import scan_blobs
 from promptstem.registry.transfer.erasing import Eraser, Part, Shape
 
+_UNNAMED = "other"  # nothing reads it: the inputs of an example that was never evaluated, say
+
 # By the event's field that names the blob. Where one blob plays two parts, the first shape wins.
 # Any other blob loses the text from its strings, and keeps its keys and numbers.
 _SHAPES: dict[str, Shape] = {
@@ -35,9 +37,9 @@ _SHAPES: dict[str, Shape] = {
     "details": dict.fromkeys(("inputs", "output", "expected", "feedback"), Part.ALL),
     "inputs": Part.ALL,
     "output": Part.ALL,
+    _UNNAMED: Part.ALL,
 }
 _LISTS_OF_EXAMPLES = ("minibatch", "examples", "train", "validation", "test")
-_UNNAMED = "other"
 _RANKS = {part: rank for rank, part in enumerate(_SHAPES)}
 
 
@@ -121,8 +123,8 @@ def _strings(value: Any, name: str = "") -> Iterator[tuple[str, str]]:
                 yield from _strings(item, "example" if name in _LISTS_OF_EXAMPLES else name)
 
 
-def _rank(part: str) -> tuple[int, bool]:
-    return _RANKS.get(part, len(_RANKS)), part == _UNNAMED
+def _rank(part: str) -> tuple[bool, int]:
+    return part == _UNNAMED, _RANKS.get(part, len(_RANKS))
 
 
 def _in_use(db: Reader, event: StoredEvent, payload: dict[str, Any]) -> str | None:

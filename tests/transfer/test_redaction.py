@@ -2,13 +2,14 @@ import json
 from pathlib import Path
 
 import pytest
-from hypothesis import assume, given
+from hypothesis import given
 from hypothesis import strategies as st
 
 from promptstem import Conflict, Example, NotFound, Refused, Registry
 from promptstem.registry import webhooks
 from promptstem.registry.evaluations import load_examples, put_example
 from promptstem.registry.events.evidence import Evaluated
+from promptstem.registry.events.runs import CandidateProposed, DatasetRecorded, RunStarted
 from promptstem.registry.storage import blobs
 from promptstem.registry.transfer import purging
 from promptstem.registry.transfer.erasing import MARKER, Eraser
@@ -160,10 +161,27 @@ def test_numbers_and_keys_of_users_data_are_erased(local):
     assert len(Eraser("key").erase({"key": 1, "KEY": 2})) == 2
 
 
+def test_a_runs_data_and_requests_lose_the_text_and_its_settings_keep_their_shape(local):
+    local.add("planner", "Clean")
+    with local.write() as tx:
+        example = put_example(tx, Example({"pin": 4242})).example
+        settings = tx.put({"search": {"seed": 4242, "constraints": "Not 4242"}})
+        request = tx.put({"messages": [{"role": "user", "content": '{"pin": 4242}'}]})
+        tx.append(RunStarted("planner", 1, 1, settings))
+        tx.append(DatasetRecorded("planner", 1, (example,), (), ()))
+        tx.append(CandidateProposed("planner", 1, 1, (), 1, request=request))
+    assert redact(local, "4242", reason="a PIN").left_in_blobs == {"settings": 1}
+    with local.read() as db:
+        assert load_examples(db, [example])[example].inputs == {"pin": MARKER}
+        assert blobs.load(db, settings) == {
+            "search": {"seed": 4242, "constraints": f"Not {MARKER}"}
+        }
+        assert blobs.load(db, request)["messages"][0]["content"] == '{"pin": [redacted]}'
+
+
 @given(st.text('aZé😀"\\/\n\t<ß', min_size=1, max_size=8), st.lists(st.booleans(), max_size=3))
 def test_a_text_is_found_however_deeply_json_has_escaped_it(text, levels):
     secret = f"q{text}q"
-    assume(secret.strip() == secret)
     value = f"1 {secret.upper()} 2"
     for ascii_only in levels:
         value = json.dumps([value], ensure_ascii=ascii_only)
