@@ -28,6 +28,7 @@ def serve(host: str, port: int, sign_in: bool) -> None:
         raise InvalidInput(f"The server needs promptstem's `server` extra: {missing}.") from None
     registry = open_registry()
     server = Server(registry, host, port)
+    click.get_current_context().call_on_close(server.close)
     with registry.write(create=True) as tx:
         admin = (
             tokens.create_token(tx, tx.actor, "admin") if sign_in else tokens.create_first_admin(tx)

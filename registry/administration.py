@@ -45,6 +45,7 @@ class Administration:
 
 
 def administer(registry: Registry) -> Administration:
+    """A server's registry needs an admin's token."""
     if is_server(registry.location):
         from promptstem.registry.remote.administration import RemoteAdministration
 

@@ -4,45 +4,59 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.metadata import version
+from typing import Any
 
-from fastapi import FastAPI, Request, Response
-from fastapi.responses import PlainTextResponse
+from fastapi import FastAPI
 
 from promptstem.registry.api import Registry
-from promptstem.server import sessions
+from promptstem.server import monitoring, sessions
+from promptstem.server.api import admin, changing, fetching, langfuse, reading
+from promptstem.server.delivery import Courier
 from promptstem.server.errors import handle_errors
 from promptstem.server.gate import Gate
+from promptstem.server.pages import routes as pages
 from promptstem.server.watcher import Watcher
 
 MAX_BODY_BYTES = 16 * 2**20
 
 
+class _Application(FastAPI):
+    def openapi(self) -> dict[str, Any]:
+        """The gate asks for the token, so no route declares it."""
+        document = super().openapi()
+        document["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+        document["security"] = [{"token": []}]
+        return document
+
+
 def create_app(registry: Registry) -> FastAPI:
-    app = FastAPI(
+    app = _Application(
         title="promptstem",
         version=version("promptstem"),
         # FastAPI's own documentation pages load their scripts from other hosts.
         docs_url=None,
         redoc_url=None,
+        generate_unique_id_function=lambda route: route.name,
         redirect_slashes=False,
         max_body_size=MAX_BODY_BYTES,
         lifespan=_background_work,
     )
     app.state.watcher = Watcher(registry)
+    app.state.metrics = monitoring.Metrics(app.state.watcher)
     app.add_middleware(Gate)
-    app.include_router(sessions.router)
-    # The pages go here: `router` and `error_page` (an `errors.ErrorPage`) from `pages.routes`.
-    # That router serves its own files under /static/, which needs no token.
-    handle_errors(app, _plain_error)
+    # Routes are tried in this order, so the busiest come first.
+    for area in (fetching, langfuse, changing, reading, admin, monitoring, sessions, pages):
+        app.include_router(area.router)
+    handle_errors(app, pages.error_page)
     return app
-
-
-def _plain_error(request: Request, status: int, message: str) -> Response:
-    return PlainTextResponse(message, status)
 
 
 @asynccontextmanager
 async def _background_work(app: FastAPI) -> AsyncIterator[None]:
-    following = asyncio.create_task(app.state.watcher.follow())
+    watcher = app.state.watcher
+    courier = Courier(watcher.registry, app.state.metrics)
+    work = [asyncio.create_task(job) for job in (watcher.follow(), courier.run())]
     yield
-    following.cancel()
+    for task in work:
+        task.cancel()
+    await asyncio.wait(work)

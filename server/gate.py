@@ -1,5 +1,7 @@
 """What every request passes through. A route that is added later cannot forget its token."""
 
+import time
+
 from fastapi import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -29,13 +31,14 @@ class Gate:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
-        request = Request(scope)
+        request, started = Request(scope), time.perf_counter()
 
         async def send_guarded(message: Message) -> None:
             if message["type"] == "http.response.start":
                 message["headers"] = [*message["headers"], *_HEADERS]
                 if request.method not in SAFE_METHODS:
                     watcher_of(request).note_write()
+                request.app.state.metrics.observe(scope, message["status"], started)
             await send(message)
 
         answer = self._app

@@ -33,6 +33,9 @@ class Server(uvicorn.Server):
     def run_until_stopped(self) -> None:
         self.run([self._socket])
 
+    def close(self) -> None:
+        self._socket.close()
+
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         # Uvicorn waits for open requests, and those that wait for a change would hold it up.
         self.app.state.watcher.close()

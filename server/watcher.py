@@ -3,8 +3,8 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Hashable
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Hashable, Iterator
+from contextlib import contextmanager, suppress
 from hashlib import blake2b
 from typing import Any, Generic, TypeVar
 
@@ -12,7 +12,6 @@ import msgspec
 
 from promptstem.registry.api import Registry
 from promptstem.registry.changes import Changes, read_changes
-from promptstem.registry.errors import Unavailable
 from promptstem.registry.storage.chain import read_head
 from promptstem.registry.storage.log import read_stream
 from promptstem.registry.tokens import Token, live_tokens
@@ -20,6 +19,9 @@ from promptstem.registry.tokens import Token, live_tokens
 log = logging.getLogger("promptstem")
 
 T = TypeVar("T")
+Waiter = asyncio.Future[Changes | None]
+# Waits some seconds. It gives None if they pass, the server stops or the database is lost.
+NextChange = Callable[[float], Awaitable[Changes | None]]
 
 _POLL_SECONDS = 0.01
 _RETRY_SECONDS = 0.25
@@ -43,21 +45,21 @@ class Watcher:
         self.registry = registry
         self.position = 0
         self.tokens: dict[str, Token] = {}
-        self.closing = False
+        self._closing = False
         self._cursor: str | None = None
         self._looked_at = self._written_at = float("-inf")
         self._looking: asyncio.Task[None] | None = None
         self._answers: dict[Hashable, asyncio.Task[Answer[Any]]] = {}
         self._cached_bytes = 0
         # Each waiter, and whether any event is to wake it or only a change to what is served.
-        self.waiters: dict[asyncio.Future[Changes | None], bool] = {}
+        self.waiters: dict[Waiter, bool] = {}
 
     async def follow(self) -> None:
         failing = False
         while True:
             try:
                 await self.catch_up()
-            except Unavailable as error:
+            except Exception as error:  # whatever it is, nobody is woken once this loop ends
                 if not failing:
                     log.warning("%s Requests get 503 until it is back.", error)
                 failing = True
@@ -87,20 +89,24 @@ class Watcher:
             task = self._answers[key] = asyncio.create_task(self._fill(read, arguments))
         return task.result() if task.done() else await asyncio.shield(task)
 
-    def expect(self, *, any_event: bool = False) -> asyncio.Future[Changes | None]:
-        """The next change. It is None if the server is stopping or has lost its database.
+    @contextmanager
+    def expecting(self, *, any_event: bool = False) -> Iterator[NextChange]:
+        """Enter it before reading, so that no change can fall between the read and the wait."""
+        waiter: Waiter = asyncio.get_running_loop().create_future()
 
-        Ask before reading, so that nothing can fall between the read and the wait.
-        """
-        waiter: asyncio.Future[Changes | None] = asyncio.get_running_loop().create_future()
+        async def next_change(seconds: float) -> Changes | None:
+            with suppress(TimeoutError):
+                return await asyncio.wait_for(waiter, 0 if self._closing else seconds)
+            return None
+
         self.waiters[waiter] = any_event
-        waiter.add_done_callback(self.waiters.pop)
-        if self.closing:
-            waiter.set_result(None)
-        return waiter
+        try:
+            yield next_change
+        finally:
+            del self.waiters[waiter]
 
     def close(self) -> None:
-        self.closing = True
+        self._closing = True
         self._wake(None)
 
     async def _look(self) -> None:
@@ -142,9 +148,3 @@ class Watcher:
         for waiter, any_event in self.waiters.items():
             if not waiter.done() and (any_event or changes is None or changes):
                 waiter.set_result(changes)
-
-
-async def wait_for(waiter: asyncio.Future[Changes | None], seconds: float) -> Changes | None:
-    with suppress(TimeoutError):
-        return await asyncio.wait_for(waiter, seconds)
-    return None

@@ -2,6 +2,7 @@
 
 import threading
 from contextlib import ExitStack
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import httpx
 import pytest
@@ -62,3 +63,39 @@ def start_server():
 @pytest.fixture
 def server(sqlite_location, start_server):
     return start_server(sqlite_location)
+
+
+class Receiver(ThreadingHTTPServer):
+    """Keeps requests, and answers with `statuses` in turn and then 204. None hangs up."""
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Recorder)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.requests, self.statuses, self.headers = [], [], {}
+
+
+class _Recorder(BaseHTTPRequestHandler):
+    def record(self):
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        self.server.requests.append((self.headers, body))
+        if status := self.server.statuses.pop(0) if self.server.statuses else 204:
+            self.send_response_only(status)
+            for header in self.server.headers.items():
+                self.send_header(*header)
+            self.end_headers()
+
+    do_GET = do_POST = record  # noqa: N815
+
+
+@pytest.fixture
+def start_receiver(monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with ExitStack() as running:
+
+        def start():
+            receiver = running.enter_context(Receiver())
+            threading.Thread(target=receiver.serve_forever, args=[0.02]).start()
+            running.callback(receiver.shutdown)
+            return receiver
+
+        yield start

@@ -1,0 +1,67 @@
+"""Fetching from a server. Nothing here is slow to import."""
+
+from dataclasses import fields
+from datetime import datetime
+from typing import Any, TypeVar
+
+from promptstem.registry.changes import Changes
+from promptstem.registry.names import PRODUCTION, check_environment, check_number
+from promptstem.registry.outcomes.report import Report
+from promptstem.registry.remote.http import Http, about
+from promptstem.registry.serving import Move, Serving
+from promptstem.registry.source import Source
+from promptstem.registry.times import parse_moment
+from promptstem.registry.versions import Version
+
+MAX_WAIT_SECONDS = 30
+
+T = TypeVar("T", Changes, Move, Version)
+
+
+class ServerSource(Source):
+    def __init__(self, location: str, token: str | None = None) -> None:
+        self.location = location
+        self.http = Http(location, token)
+
+    def show(self, name: str, version: int) -> Version:
+        return _version(self.http.get(about("versions", name), version=check_number(version)))
+
+    def serving(
+        self, name: str, *, env: str = PRODUCTION, as_of: datetime | str | None = None
+    ) -> Serving:
+        # A time with no zone is the caller's local time, not the server's.
+        question = {"env": check_environment(env), "as_of": parse_moment(as_of)}
+        answer = self.http.get(about("serving", name), **question)
+        move, challenger = answer["move"], answer["challenger"]
+        return Serving(
+            _build(Move, move, at=datetime.fromisoformat(move["at"])),
+            _version(answer["stable"]),
+            challenger and _version(challenger),
+        )
+
+    def changes(self, after: str | None = None, wait: float = 0) -> Changes:
+        answer = self.http.get("changes", after=after, wait=min(wait, MAX_WAIT_SECONDS))
+        return _build(Changes, answer, names=tuple(answer["names"]))
+
+    def report(self, report: Report) -> None:
+        report.check()
+        body = {"id": report.id, "outcomes": [vars(outcome) for outcome in report.outcomes]}
+        self.http.send("POST", "outcomes", body, repeatable=True)
+
+    def close(self) -> None:
+        self.http.close()
+
+
+def _version(answer: dict[str, Any]) -> Version:
+    return _build(
+        Version,
+        answer,
+        variables=tuple(answer["variables"]),
+        parents=tuple(answer["parents"]),
+        created_at=datetime.fromisoformat(answer["created_at"]),
+    )
+
+
+def _build(kind: type[T], answer: dict[str, Any], **converted: Any) -> T:
+    """Fields that only a newer server knows are left out."""
+    return kind(**{field.name: answer[field.name] for field in fields(kind)} | converted)

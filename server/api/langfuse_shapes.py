@@ -1,0 +1,129 @@
+"""Our prompts as Langfuse's protocol shows them. A label is an environment."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from promptstem.registry.errors import InvalidInput, NotFound
+from promptstem.registry.serving import environments, read_serving
+from promptstem.registry.storage.database import Reader
+from promptstem.registry.tags import read_tags
+from promptstem.registry.templates import Template, template_text
+from promptstem.registry.times import from_micros
+from promptstem.registry.versions import last_written, load_version, prompt_names, require_prompt
+
+LATEST = "latest"
+
+Json = dict[str, Any]
+
+_COMPOSITION = "@@@langfusePrompt:"
+_VERSIONS = "SELECT version, created_at FROM promptstem_versions WHERE prompt = ?"
+
+
+def from_langfuse(prompt: Template) -> Template:
+    """Its clients mark a message with a `type`, which a model would reject."""
+    if isinstance(prompt, str):
+        return prompt
+    marks = [("type", mark) for mark in ("chatmessage", None)]
+    messages = [dict(pair for pair in each.items() if pair not in marks) for each in prompt]
+    return [each if "role" in each else {"type": "placeholder"} | each for each in messages]
+
+
+def check_whole(template: Template) -> None:
+    if _COMPOSITION in template_text(template):
+        raise InvalidInput("A reference to another prompt is not resolved here. Paste its text in.")
+
+
+def find_prompt(db: Reader, name: str, number: int | None, label: str) -> Json:
+    if number is None and label == LATEST:
+        require_prompt(db, name)
+        if (number := last_written(db, name)) is None:
+            raise NotFound(f"{name} has only an optimizer's candidates, and none is `latest`.")
+    elif number is None:
+        number = read_serving(db, name, label).stable.version
+    return describe_prompt(db, name, number)
+
+
+def describe_prompt(db: Reader, name: str, number: int) -> Json:
+    version = load_version(db, name, number).servable()
+    return {
+        "name": name,
+        "version": number,
+        "type": version.kind,
+        "prompt": version.template,
+        "config": version.config,
+        "labels": [label for label, held in _labels(db, name).items() if held == number],
+        "tags": read_tags(db, name),
+        "commitMessage": version.message,
+        "createdAt": version.created_at,
+        "createdBy": version.author,
+    }
+
+
+@dataclass(frozen=True)
+class Search:
+    name: str | None = None
+    label: str | None = None
+    tag: str | None = None
+    version: int | None = None
+    since: datetime | None = None
+    until: datetime | None = None
+
+
+def search_prompts(db: Reader, search: Search) -> list[str]:
+    names = [name for name in prompt_names(db) if search.name in (None, name)]
+    if search == Search(search.name):
+        return names
+    return [name for name in names if _matching_versions(db, name, search)]
+
+
+def summarize_matches(db: Reader, name: str, search: Search) -> Json:
+    """An item of the list that is paged by number."""
+    versions = _matching_versions(db, name, search)
+    last = load_version(db, name, max(versions))
+    return {
+        "name": name,
+        "type": last.kind,
+        "versions": sorted(versions),
+        "labels": [label for label, held in _labels(db, name).items() if held in versions],
+        "tags": read_tags(db, name),
+        "lastUpdatedAt": max(versions.values()),
+        "lastConfig": last.config,
+    }
+
+
+def summarize_prompt(db: Reader, name: str) -> Json:
+    """An item of the list that is paged by cursor."""
+    labels = _labels(db, name)
+    latest = load_version(db, name, labels.get(LATEST) or require_prompt(db, name))
+    served = load_version(db, name, labels["production"]) if "production" in labels else None
+    return {
+        "name": name,
+        "type": latest.kind,
+        "tags": read_tags(db, name),
+        "latestVersion": latest.version,
+        "latestVersionCreatedAt": latest.created_at,
+        "productionVersion": served and served.version,
+        "productionVersionCreatedAt": served and served.created_at,
+    }
+
+
+def _labels(db: Reader, name: str) -> dict[str, int]:
+    held = {env: move.stable for env, move in environments(db, name).items()}
+    held[LATEST] = last_written(db, name)
+    return {label: number for label, number in held.items() if number}
+
+
+def _matching_versions(db: Reader, name: str, search: Search) -> dict[int, datetime]:
+    if search.tag is not None and search.tag not in read_tags(db, name):
+        return {}
+    labelled = None if search.label is None else _labels(db, name).get(search.label, 0)
+    created = {number: from_micros(at) for number, at in db.rows(_VERSIONS, name)}
+    return {
+        number: at
+        for number, at in created.items()
+        if search.version in (None, number)
+        and labelled in (None, number)
+        and (search.since is None or at >= search.since)
+        and (search.until is None or at < search.until)
+    }

@@ -1,0 +1,199 @@
+"""`Registry`, `Client` and the commands, against a server's URL."""
+
+import inspect
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from promptstem import Client, Conflict, Forbidden, InvalidInput, NotFound, Registry, Unavailable
+from support import propose, score, serve
+
+
+@pytest.fixture
+def on_server(server, monkeypatch):
+    monkeypatch.setenv("PROMPTSTEM_REGISTRY", server.url)
+    monkeypatch.setenv("PROMPTSTEM_TOKEN", server.token("admin", "on-call"))
+
+
+def eventually(condition):
+    return any(condition() or time.sleep(0.01) for _ in range(1000))
+
+
+def test_a_server_gives_the_same_values_as_its_database(server):
+    serve(server.registry, "Plan {{query}}.\nSummarize.")
+    propose(server.registry, "Plan {{query}}.\nBe brief.")
+    score(server.registry, 1, [0.2, 0.4] * 10)
+    score(server.registry, 2, [1.0, 0.9] * 10)
+    server.registry.promote("planner", 2)
+    server.registry.set_policy("planner", {"soak": {"hours": 1}, "slices": ["short"]})
+
+    def read(registry):
+        return [
+            registry.prompts(),
+            registry.serving("planner", as_of="0s ago"),
+            registry.get("planner", 1),
+            registry.policy("planner"),
+            registry.why("planner"),
+            registry.why_line("planner", line=2),
+            registry.why_removed("planner", text="Summarize"),
+            registry.blame("planner", 1),
+            registry.diff("planner", 1, 2),
+            registry.log("planner", all=True, since="1h ago"),
+            registry.tree("planner", all=True),
+            registry.promote("planner", 2, env="staging", dry_run=True),
+            registry.add("planner", "Plan {{query}}.\nSummarize."),
+            registry.changes("0-"),
+        ]
+
+    remote = server.remote()
+    assert read(remote) == read(server.registry)
+
+
+def test_the_everyday_commands_work(server, on_server, cli):
+    Path("one.txt").write_text("Plan {{query}}.\n")
+    Path("policy.toml").write_text("approvals = 1\n")
+    cli("add", "planner", "one.txt", "-m", "First", "--config", '{"model": "small"}')
+    cli("promote", "planner@1")
+    cli("policy", "set", "planner", "policy.toml")
+    assert cli.json("policy", "show", "planner") == {"approvals": 1}
+    server.registry.add("planner", "Plan {{query}} briefly.\n")
+    refused = cli.json("promote", "planner@2", status=3)
+    assert [each["rule"] for each in refused["verdicts"] if each["advice"]] == ["approvals"]
+    assert cli.json("approve", "planner@2")["approvers"] == ["on-call"]
+    cli("promote", "planner@2")
+    for command in ("why planner", "blame planner", "diff planner@1 planner@2", "show planner"):
+        assert "briefly" in cli(*command.split()).stdout
+    cli("rollback", "planner", "-m", "Too terse")
+    assert cli("get", "planner", "--var", "query=a trip").stdout == "Plan a trip.\n"
+    assert "Too terse" in cli("log", "planner").stdout
+    cli("withdraw", "planner")
+    assert cli.json("list") == [{"name": "planner", "versions": 2, "environments": {}}]
+
+
+def test_an_admin_manages_tokens_and_webhooks(server, on_server, cli):
+    assert cli.json("token", "create", "team/app", "--role", "reader")["created_by"] == "on-call"
+    cli("token", "revoke", "team/app")
+    assert [each["name"] for each in cli.json("token", "list")] == ["on-call"]
+    assert cli("webhook", "add", "chat", f"{server.url}/private").stdout.startswith("whsec_")
+    assert cli.json("webhook", "list")[0]["host"] == f"127.0.0.1:{server.port}"
+    cli("webhook", "remove", "chat")
+    assert cli.json("webhook", "list") == []
+
+
+def test_what_needs_the_database_says_so(on_server, cli):
+    for command in ("verify", "rebuild", "migrate", "backup copy", "serve --port 0"):
+        assert "needs the registry's database" in cli(*command.split(), status=1).stderr
+
+
+def test_any_name_comes_back_as_it_went_in(server):
+    remote = server.remote()
+    for name in ("support/triage", "a b?c=d#e", "100%2F é+", "x/versions/1"):
+        serve(remote, f"For {name}", name=name)
+        assert (remote.get(name).name, remote.get(name).text) == (name, f"For {name}")
+
+
+def test_errors_are_those_of_a_database(server):
+    serve(server.registry, "One")
+    remote = server.remote()
+    for kind, action in [
+        (NotFound, lambda registry: registry.get("planer")),
+        (Conflict, lambda registry: registry.rollback("planner")),
+        (InvalidInput, lambda registry: registry.promote("planner", 1, waive=["evidence"])),
+        (InvalidInput, lambda registry: registry.rollback("planner", message="\ud800")),
+    ]:
+        with pytest.raises(kind) as direct:
+            action(server.registry)
+        with pytest.raises(kind) as through_server:
+            action(remote)
+        assert str(through_server.value) == str(direct.value)
+
+
+@pytest.mark.parametrize("token", [None, "pst_half\nsecret", "pst_sécret"])
+def test_a_token_that_cannot_be_sent_is_not_quoted(server, token):
+    with pytest.raises(Forbidden, match="Set PROMPTSTEM_TOKEN") as refusal:
+        Registry(server.url, token=token).prompts()
+    assert "cret" not in str(refusal.value)
+
+
+def test_a_redirect_is_not_followed(start_receiver):
+    elsewhere, proxy = start_receiver(), start_receiver()
+    proxy.statuses, proxy.headers = [307], {"Location": elsewhere.url}
+    with pytest.raises(Unavailable, match="HTTP 307"):
+        Registry(proxy.url, token="pst_secret").get("planner")
+    assert elsewhere.requests == []
+
+
+@pytest.mark.parametrize("status", [200, 404, 502])
+def test_an_answer_from_something_else_is_an_outage(start_receiver, status):
+    proxy = start_receiver()
+    proxy.statuses = [status]
+    with pytest.raises(Unavailable, match=f"HTTP {status}"):
+        Registry(proxy.url, token="pst_secret").get("planner")
+
+
+def test_a_rollback_whose_answer_is_lost_is_not_sent_again(start_receiver):
+    proxy = start_receiver()
+    proxy.statuses = [None]
+    with pytest.raises(Unavailable, match="may have been made"):
+        Registry(proxy.url, token="pst_secret").rollback("planner")
+    assert len(proxy.requests) == 1
+
+
+def test_a_client_follows_changes_and_catches_up_after_a_restart(location, start_server):
+    server = start_server(location)
+    serve(server.registry, "One", "Two", "Three")
+    with Client(server.url, token=server.token("reader")) as client, Registry(location) as registry:
+        assert client.get("planner").version == 3
+        registry.rollback("planner")
+        assert eventually(lambda: client.get("planner").version == 2)
+        server.stop()
+        registry.rollback("planner")
+        assert eventually(lambda: client.get("planner").stale)
+        start_server(location, server.port)
+        assert eventually(lambda: client.get("planner").version == 1)
+
+
+def test_a_reader_reports_outcomes_in_its_own_name(server):
+    serve(server.registry, "One")
+    with Client(server.url, token=server.token("reader", "app")) as client:
+        client.report(client.get("planner"), 0.5, inputs={"query": "a trip"}, feedback="Vague")
+        assert client.flush()
+    last = server.http("reader").get("/api/v1/events").json()["events"][-1]
+    assert (last["type"], last["actor"]) == ("OutcomesReported", "app")
+
+
+def test_threads_get_their_own_answers(server):
+    serve(server.registry, *"abcd")
+    remote, numbers = server.remote("reader"), [1, 2, 3, 4] * 20
+    with ThreadPoolExecutor(8) as threads:
+        assert list(threads.map(lambda n: remote.get("planner", n).version, numbers)) == numbers
+
+
+def fetch_on_both_sides_of_a_fork():
+    import os
+
+    from promptstem import Registry
+
+    registry = Registry()
+    registry.get("planner")
+    child = os.fork()
+    number = 1 if child else 2
+    assert {registry.get("planner", number).version for _ in range(50)} == {number}
+    assert not child or os.waitpid(child, 0)[1] == 0
+
+
+def test_a_forked_process_has_its_own_connection(server, on_server):
+    serve(server.registry, "One", "Two")
+    script = inspect.getsource(fetch_on_both_sides_of_a_fork) + "fetch_on_both_sides_of_a_fork()"
+    subprocess.run([sys.executable, "-c", script], check=True, timeout=60)
+
+
+def test_fetching_imports_no_heavy_library(server, on_server):
+    serve(server.registry, "One")
+    script = "import sys, promptstem; promptstem.Client().get('planner'); print(*sys.modules)"
+    imported = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert {"sqlalchemy", "pydantic", "httpx", "openai", "numpy", "msgspec"}.isdisjoint(imported)
