@@ -68,7 +68,9 @@ class _Commands(click.Group):
         if cmd_name not in _BY_NAME:
             return None
         module = import_module(f"promptstem.cli.{_BY_NAME[cmd_name][0]}")
-        commands = (each for each in vars(module).values() if isinstance(each, click.Command))
+        commands = {each for each in vars(module).values() if isinstance(each, click.Command)}
+        for group in [each for each in commands if isinstance(each, click.Group)]:
+            commands -= set(group.commands.values())
         return next(command for command in commands if command.name == cmd_name)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

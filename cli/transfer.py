@@ -15,7 +15,6 @@ folder_argument = click.argument("folder", type=click.Path(path_type=Path))
 dry_run_option = click.option("--dry-run", is_flag=True, help="List what is there; change nothing.")
 
 
-# `main` takes a module's first command of a name, so this has to come before `git import`.
 @click.group("import")
 def move_in() -> None:
     """Move in from Langfuse, MLflow or gepa. A second run adds only what is new."""

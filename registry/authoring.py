@@ -15,8 +15,9 @@ from promptstem.registry.serving import environments
 from promptstem.registry.storable import check_storable
 from promptstem.registry.storage.database import Reader
 from promptstem.registry.storage.log import find_last
-from promptstem.registry.templates import Template, template_text
+from promptstem.registry.templates import Template, as_text, template_text
 from promptstem.registry.versions import (
+    REDACTED,
     Version,
     last_number,
     last_written,
@@ -73,7 +74,13 @@ class Provenance:
 def add(tx: "Transaction", name: str, draft: Draft) -> Added:
     parent = parent_of(tx, name, draft)
     parents = [parent.version] if parent else []
-    number, created = create_version(tx, name, draft.content(parent), parents, draft.message)
+    content = draft.content(parent)
+    if parent and parent.redacted and REDACTED in as_text([content.config, content.defaults]):
+        raise InvalidInput(
+            f"Text was erased from the settings of {parent}, which this version would inherit. "
+            "Give its config and defaults anew."
+        )
+    number, created = create_version(tx, name, content, parents, draft.message)
     return Added(**vars(load_version(tx, name, number)), created=created)
 
 

@@ -11,6 +11,8 @@ from promptstem.registry.storage.blobs import decode_blob
 from promptstem.registry.storage.database import Reader, Row
 from promptstem.registry.times import from_micros
 
+REDACTED = "[redacted]"  # what stands in the place of an erased text
+
 _SELECT = """
     SELECT v.version, c.content, c.digest, m.content, v.parent, v.second_parent,
            v.parents_inferred, v.origin, v.candidate, v.run, v.source, v.author, v.created_at

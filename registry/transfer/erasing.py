@@ -9,8 +9,8 @@ from typing import Any
 from promptstem.registry.errors import InvalidInput
 from promptstem.registry.examples import MUST_PASS
 from promptstem.registry.storable import check_storable
+from promptstem.registry.versions import REDACTED
 
-MARKER = "[redacted]"
 MAX_LENGTH = 20_000
 
 # Each level of JSON inside a JSON string doubles the backslashes. This allows five levels.
@@ -46,7 +46,7 @@ class Eraser:
         pattern = "|".join(map(_pattern, spellings))
         self._find = re.compile(pattern, re.IGNORECASE).search
         # A marker is replaced by itself, or else erasing "red" would eat into the earlier ones.
-        self._replace = re.compile(f"{pattern}|(?-i:{re.escape(MARKER)})", re.IGNORECASE).sub
+        self._replace = re.compile(f"{pattern}|(?-i:{re.escape(REDACTED)})", re.IGNORECASE).sub
 
     def may_be_in(self, encoded: str) -> bool:
         """A quick look at JSON that has not been decoded."""
@@ -66,9 +66,9 @@ class Eraser:
             case dict(), _:
                 return {key: self.erase(item, shape) for key, item in value.items()}
             case str(), Part():
-                return value if _is_ours(value, shape) else self._replace(MARKER, value)
+                return value if _is_ours(value, shape) else self._replace(REDACTED, value)
             case int() | float(), Part.ALL | Part.MESSAGES if not isinstance(value, bool):
-                erased = self._replace(MARKER, str(value))
+                erased = self._replace(REDACTED, str(value))
                 return value if erased == str(value) else erased
         return value
 

@@ -19,6 +19,15 @@ if TYPE_CHECKING:
     from promptstem.registry.errors import Unavailable as Unavailable
     from promptstem.registry.examples import Example as Example
     from promptstem.registry.promotion.decision import Refused as Refused
+    from promptstem.registry.transfer.backup import backup as backup
+    from promptstem.registry.transfer.from_gepa import import_gepa as import_gepa
+    from promptstem.registry.transfer.from_langfuse import import_langfuse as import_langfuse
+    from promptstem.registry.transfer.from_mlflow import import_mlflow as import_mlflow
+    from promptstem.registry.transfer.git_export import git_export as git_export
+    from promptstem.registry.transfer.git_heads import verify_against as verify_against
+    from promptstem.registry.transfer.git_import import git_import as git_import
+    from promptstem.registry.transfer.redaction import redact as redact
+    from promptstem.registry.transfer.restore import restore as restore
     from promptstem.registry.versions import Version as Version
 
 # Imported on first use, so that an application that only fetches prompts starts quickly.
@@ -35,10 +44,19 @@ _MODULES = {
     "Registry": "registry.api",
     "Unavailable": "registry.errors",
     "Version": "registry.versions",
+    "backup": "registry.transfer.backup",
     "evaluate": "optimizer.api",
     "evaluate_async": "optimizer.api",
+    "git_export": "registry.transfer.git_export",
+    "git_import": "registry.transfer.git_import",
+    "import_gepa": "registry.transfer.from_gepa",
+    "import_langfuse": "registry.transfer.from_langfuse",
+    "import_mlflow": "registry.transfer.from_mlflow",
     "optimize": "optimizer.api",
     "optimize_async": "optimizer.api",
+    "redact": "registry.transfer.redaction",
+    "restore": "registry.transfer.restore",
+    "verify_against": "registry.transfer.git_heads",
 }
 
 

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from promptstem import InvalidInput, NotFound, Registry, Unavailable
+from promptstem import InvalidInput, NotFound, Registry, Unavailable, redact
 from support import serve
 
 
@@ -61,6 +61,14 @@ def test_the_parent_is_the_closest_of_the_served_and_the_last_written(registry):
     assert registry.add("planner", "Search the wiki for an answer.").parents == (1,)
     assert registry.add("planner", "Search the wiki for an answer now.").parents == (3,)
     assert registry.add("planner", "Search.", parent=2).parents == (2,)
+
+
+def test_an_edit_does_not_inherit_settings_that_text_was_erased_from(local):
+    local.add("planner", "Plan.", config={"user": "s3cret"})
+    redact(local, "s3cret", reason="A leak.")
+    with pytest.raises(InvalidInput, match="anew"):
+        local.add("planner", "Plan well.")
+    assert local.add("planner", "Plan well.", config={}).parents == (1,)
 
 
 def test_nothing_serves_the_newest(registry):

@@ -12,8 +12,9 @@ from promptstem.registry.events.evidence import Evaluated
 from promptstem.registry.events.runs import CandidateProposed, DatasetRecorded, RunStarted
 from promptstem.registry.storage import blobs
 from promptstem.registry.transfer import purging
-from promptstem.registry.transfer.erasing import MARKER, Eraser
+from promptstem.registry.transfer.erasing import Eraser
 from promptstem.registry.transfer.redaction import redact
+from promptstem.registry.versions import REDACTED
 from support import score, serve
 
 SECRET = "sk-live-4242"
@@ -47,10 +48,10 @@ def test_the_text_goes_from_every_blob_and_the_rest_stays_readable(registry):
     assert (done.versions, done.not_purged, done.left_in_blobs) == (("planner@1",), None, {})
     assert SECRET not in stored(registry)
     version = registry.show("planner", 1)
-    assert (version.text, version.config) == ("Use [redacted]. {{q}}", {MARKER: 1})
+    assert (version.text, version.config) == ("Use [redacted]. {{q}}", {REDACTED: 1})
     with registry.read() as db:
-        assert load_examples(db, [example])[example].inputs == {"q": [MARKER]}
-        assert json.loads(blobs.load(db, output)) == {"key": MARKER}
+        assert load_examples(db, [example])[example].inputs == {"q": [REDACTED]}
+        assert json.loads(blobs.load(db, output)) == {"key": REDACTED}
         actor, payload = db.row("SELECT actor, payload FROM promptstem_events WHERE position = 5")
         assert actor == "on-call"
         assert blobs.load(db, json.loads(payload)["reason"]) == "[redacted] leaked"
@@ -127,7 +128,7 @@ def test_no_word_breaks_a_stored_structure_or_weakens_a_policy(local, word):
     assert local.policy("planner") == policy
     version = local.show("planner", 1)
     assert (version.redacted, version.messages[1]) == (True, chat[1])
-    assert version.messages[0]["content"] == f"{MARKER} {{{{q}}}}"
+    assert version.messages[0]["content"] == f"{REDACTED} {{{{q}}}}"
     assert local.why("planner", 1)
     assert local.log("planner")
     assert local.verify().events == 7
@@ -172,9 +173,9 @@ def test_a_runs_data_and_requests_lose_the_text_and_its_settings_keep_their_shap
         tx.append(CandidateProposed("planner", 1, 1, (), 1, request=request))
     assert redact(local, "4242", reason="a PIN").left_in_blobs == {"settings": 1}
     with local.read() as db:
-        assert load_examples(db, [example])[example].inputs == {"pin": MARKER}
+        assert load_examples(db, [example])[example].inputs == {"pin": REDACTED}
         assert blobs.load(db, settings) == {
-            "search": {"seed": 4242, "constraints": f"Not {MARKER}"}
+            "search": {"seed": 4242, "constraints": f"Not {REDACTED}"}
         }
         assert blobs.load(db, request)["messages"][0]["content"] == '{"pin": [redacted]}'
 
