@@ -1,0 +1,171 @@
+"""A real server on loopback, and two ways to visit it: plain HTTP and Chromium."""
+
+import shutil
+import threading
+from contextlib import ExitStack
+
+import httpx
+import pytest
+from bs4 import BeautifulSoup
+
+from promptstem import Example, Registry
+from promptstem.registry.administration import administer
+from promptstem.registry.authoring import create_version
+from promptstem.registry.content import make_content
+from promptstem.registry.evaluations import put_example
+from promptstem.registry.events import runs
+from promptstem.registry.events.evidence import Evaluated
+from promptstem.server.running import Server
+
+QUIET_CHROMIUM = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
+
+
+class Visitor:
+    """Asks for pages as a browser without scripts would, and checks each answer's status."""
+
+    def __init__(self, http):
+        self.http = http
+
+    def get(self, address, status=200):
+        return self._page(self.http.get(address), status)
+
+    def submit(self, page, action, status=200, **typed):
+        """Send the form whose address starts with `action`, with its fields as they stand."""
+        form = page.select_one(f'form[method=post][action^="{action}"]')
+        inputs = form.select("input:not([type=checkbox]), input[checked]")
+        fields = {field["name"]: field.get("value", "") for field in inputs}
+        for box in form.select("textarea"):
+            fields.setdefault(box["name"], []).append(box.text.removeprefix("\n"))
+        return self._page(self.http.post(form["action"], data=fields | typed), status)
+
+    def crawl(self, most=400):
+        """Every page that links lead to, by address."""
+        pages, waiting = {}, ["/"]
+        while waiting and len(pages) < most:
+            if (address := waiting.pop(0)) not in pages and not address.startswith("/text/"):
+                pages[address] = self.get(address)
+                links = pages[address].select('a[href^="/"]')
+                waiting += (link["href"] for link in links)
+        return pages
+
+    def _page(self, response, status):
+        assert response.status_code == status, f"{response.url}\n{response.text}"
+        return BeautifulSoup(response.text, "html.parser")
+
+
+class Search:
+    """Writes a run's events one proposal at a time, so that a test can look in between."""
+
+    def __init__(self, registry, name="planner", filler=""):
+        self.registry, self.name, self.filler = registry, name, filler
+        with registry.write() as tx:
+            tx.append(runs.RunStarted(name, 1, 1, tx.put({})))
+
+    def evaluate(self, version, scores, feedback="It was hasty."):
+        with self.registry.write() as tx:
+            tx.append(runs.BudgetReserved(self.name, 1, "task", f"model{self.filler}", 1.0))
+            texts = {"output": tx.put(f"A plan{self.filler}"), "feedback": tx.put(feedback)}
+            examples = (Example({"q": f"question {n}{self.filler}"}) for n in range(len(scores)))
+            refs, setup = [put_example(tx, each) for each in examples], tx.put("judge")
+            events = (
+                Evaluated(
+                    self.name, version, r.example, r.inputs, "train", setup, s, run=1, **texts
+                )
+                for r, s in zip(refs, scores, strict=True)
+            )
+            return tuple(map(tx.append, events))
+
+    def propose(self, text, scores, *, seen=(), cites=None, kept=True):
+        with self.registry.write() as tx:
+            number, _ = create_version(tx, self.name, make_content(text), [1], run=1)
+            account = {
+                "evaluations": seen,
+                "request": tx.put({"messages": [{"role": "user", "content": f"Fix{self.filler}"}]}),
+                "rationale": tx.put(f"A better plan{self.filler}"),
+                "citations": (runs.Citation(tx.put(cites), seen[:1]),) if cites else (),
+            }
+            tx.append(runs.CandidateProposed(self.name, 1, number, (1,), 1, **account))
+            verdict = runs.CandidateAccepted if kept else runs.CandidateRejected
+            tx.append(verdict(self.name, 1, number, tx.put(f"by its scores{self.filler}")))
+        self.evaluate(number, scores, f"It will do.{self.filler}")
+        return number
+
+    def finish(self, winner):
+        with self.registry.write() as tx:
+            tx.append(runs.RunFinished(self.name, 1, winner))
+
+
+@pytest.fixture
+def start_search(local):
+    return lambda *arguments: Search(local, *arguments)
+
+
+@pytest.fixture
+def site(local):
+    """The address of a server on the `local` registry."""
+    with local.write(create=True):
+        pass
+    with Registry() as served:
+        server = Server(served, "127.0.0.1", 0)
+        thread = threading.Thread(target=server.run_until_stopped)
+        thread.start()
+        yield server.url
+        server.should_exit = True
+        thread.join()
+
+
+@pytest.fixture
+def new_token(local, site):
+    return lambda role="admin", name="reviewer": administer(local).create_token(name, role).token
+
+
+@pytest.fixture
+def visit(site, new_token):
+    """Makes a visitor with a new token."""
+    with ExitStack() as clients:
+
+        def make(*arguments):
+            headers = {"Authorization": f"Bearer {new_token(*arguments)}", "Accept": "text/html"}
+            # Loading certificates is slow, and nothing here is HTTPS.
+            options = {"follow_redirects": True, "trust_env": False, "verify": False}
+            http = httpx.Client(base_url=site, headers=headers, **options)
+            return Visitor(clients.enter_context(http))
+
+        yield make
+
+
+@pytest.fixture
+def visitor(visit):
+    return visit()
+
+
+# Playwright keeps an event loop running in this thread, which other modules' tests must not meet.
+@pytest.fixture(scope="module")
+def chromium():
+    api = pytest.importorskip("playwright.sync_api", reason="The browser's tests need playwright.")
+    if not (program := shutil.which("chromium")):
+        pytest.skip("The browser's tests need chromium on PATH.")
+    with api.sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=QUIET_CHROMIUM)
+
+
+@pytest.fixture
+def new_tab(chromium, site, new_token):
+    """Makes a signed-in tab. A script's error, or anything that is blocked, fails the test."""
+    faults = []
+
+    def note(message):
+        if "Content Security Policy" in message.text:
+            faults.append(message.text)
+
+    with ExitStack() as contexts:
+
+        def make(**options):
+            tab = contexts.enter_context(chromium.new_context(base_url=site, **options)).new_page()
+            tab.on("pageerror", faults.append)
+            tab.on("console", note)
+            tab.goto(f"/sign-in?token={new_token()}")
+            return tab
+
+        yield make
+    assert not faults

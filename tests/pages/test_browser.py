@@ -1,0 +1,105 @@
+"""What only a real browser can show."""
+
+import pytest
+
+from promptstem.server.pages.formatting import url
+from support import serve
+
+LONG_NAME = "support/" + "triage" * 20
+
+
+def tab_to(tab, selector):
+    for _ in range(60):
+        tab.keyboard.press("Tab")
+        if tab.locator(f"{selector}:focus").count():
+            return
+    pytest.fail(f"The keyboard cannot reach {selector}.")
+
+
+def test_signing_in_leads_on_to_the_page_that_was_asked_for(local, new_tab, new_token):
+    serve(local, "One.", name="is it? #1")
+    tab = new_tab()
+    tab.get_by_role("button", name="Sign out").click()
+    tab.goto(url("why", "is it? #1", 1))
+    for token in ("wrong", new_token()):
+        tab.get_by_label("Token").fill(token)
+        with tab.expect_navigation():
+            tab.keyboard.press("Enter")
+    assert tab.title().startswith("Why is it? #1@1")
+
+
+def test_a_line_opens_and_a_version_is_promoted_by_keyboard_without_scripts(local, new_tab):
+    serve(local, "Plan.")
+    local.add("planner", "Plan.\nBe brief.", message="Answers ran long.")
+    tab = new_tab(java_script_enabled=False)
+    tab.goto("/prompts/planner@2")
+    reason = tab.locator("#L2 .said")
+    assert not reason.is_visible()
+    tab_to(tab, "#L2 summary")
+    tab.keyboard.press("Enter")
+    assert reason.is_visible()
+
+    tab.goto("/promote/planner@2")
+    tab_to(tab, "button.primary")
+    with tab.expect_navigation():
+        tab.keyboard.press("Enter")
+    assert local.get("planner").version == 2
+
+
+@pytest.mark.parametrize("text", ["\n\n\tOne &amp; </textarea> é \n", "\r\nOne\r\nTwo\nThree\r"])
+def test_the_editor_changes_nothing_but_what_was_typed(local, new_tab, text):
+    config = {"response_format": {"z": 1.0, "a": [None, "\r\n"]}}
+    local.add("planner", text, config=config)
+    tab = new_tab()
+    tab.goto("/edit/planner")
+    tab.get_by_label("Text").press("Control+End")
+    tab.keyboard.type("More.")
+    tab.get_by_role("button", name="Save").click()
+    tab.get_by_text("Saved as version 2").wait_for()
+    assert local.show("planner", 2).text == f"{text}More."
+    assert repr(local.show("planner", 2).config) == repr(config)
+
+
+def test_a_live_run_refreshes_and_keeps_focus_and_what_is_open(local, new_tab, start_search):
+    serve(local, "Plan.")
+    search = start_search()
+    seen = search.evaluate(1, [0.2, 0.4])
+    search.propose("Plan well.", [0.6, 0.6], seen=seen)
+    tab = new_tab()
+    tab.goto("/runs/1")
+    tab.locator("#examples summary").click()
+    tab.locator("#candidate-2 a").focus()
+
+    winner = search.propose("Plan better.", [1.0, 1.0], seen=seen)
+    tab.locator("#proposal-2").wait_for()
+    assert tab.locator(".heat tbody a").all_inner_texts() == ["@3", "@2", "@1"]
+    assert tab.locator(".plot circle").count() == 3
+    search.finish(winner)
+    tab.get_by_text("See why @3 won").wait_for()
+    assert tab.locator("#candidate-2 a:focus").count() == 1
+    assert tab.locator("#examples dl").is_visible()
+
+
+def test_every_page_fits_a_phone_and_loads_only_from_the_server(local, site, new_tab, start_search):
+    serve(local, "word" * 100, name=LONG_NAME)
+    search = start_search(LONG_NAME, "x" * 100)
+    search.propose("other" * 100, [1.0] * 40, seen=search.evaluate(1, [0.2] * 40))
+    tab = new_tab(viewport={"width": 360, "height": 700})
+    requested = []
+    tab.on("request", lambda request: requested.append(request.url))
+    pages = ("prompts", "why", "diff", "timeline", "lineage", "edit", "promote", "rollback")
+    addresses = [url(page, LONG_NAME, 2) for page in pages]
+    for address in [*addresses, "/", "/runs", "/runs/1", "/runs/1/proposals/1"]:
+        assert tab.goto(address).ok
+        tab.locator("details").evaluate_all("all => all.forEach(each => each.open = true)")
+        assert tab.locator("html").evaluate("page => page.scrollWidth") == 360, address
+    assert all(address.startswith(site) for address in requested)
+
+
+def test_the_pages_follow_the_system_s_light_or_dark(new_tab):
+    tab, backgrounds = new_tab(), {}
+    for scheme in ("light", "dark"):
+        tab.emulate_media(color_scheme=scheme)
+        colour = tab.locator("body").evaluate("body => getComputedStyle(body).backgroundColor")
+        backgrounds[scheme] = int(colour.removeprefix("rgb(").split(",")[0])
+    assert backgrounds["dark"] < 50 < 200 < backgrounds["light"]

@@ -1,0 +1,154 @@
+"""The pages that change something."""
+
+import pytest
+
+from support import propose, serve
+
+CHAT = [
+    {"role": "system", "content": "Plan."},
+    {"type": "placeholder", "name": "history"},
+    {"role": "user", "content": [{"type": "text", "text": "{{query}}"}]},
+    {"role": "assistant", "name": "planner", "content": ""},
+]
+
+
+def alert(page):
+    return page.select_one("[role=alert]").text
+
+
+def test_a_promotion_is_made_in_the_token_s_name(local, visitor):
+    serve(local, "One.")
+    local.add("planner", "Two.")
+    page = visitor.submit(visitor.get("/promote/planner@2"), "/promote", reason="Shorter.")
+    assert "planner@2 serves production" in page.text
+    entry = local.log("planner")[0]
+    assert (entry.type, entry.actor, entry.message) == ("Promoted", "reviewer", "Shorter.")
+
+
+def test_a_trial_can_be_started_and_completed(local, visitor):
+    serve(local, "One.")
+    local.add("planner", "Two.")
+    page = visitor.submit(visitor.get("/promote/planner@2"), "/promote", canary="12.5")
+    assert local.serving("planner").move.canary == 12.5
+    visitor.submit(page, "/promote")
+    assert local.serving("planner").move.served == (2,)
+
+
+def test_a_refusal_shows_its_verdicts_and_how_to_waive(local, visitor):
+    serve(local, "One.")
+    propose(local, "Two.")
+    page = visitor.submit(visitor.get("/promote/planner@2"), "/promote", 409, reason="Urgent.")
+    assert alert(page) == "planner@2 was not promoted to production."
+    assert [s.text for s in page.select(".verdicts .status")] == ["✓ Passes", "✕ Fails", "✓ Passes"]
+    assert "or waive the rule below" in page.text
+    assert [box["value"] for box in page.select("[name=waive]")] == ["evidence"]
+    assert local.get("planner").version == 1
+
+    page = visitor.submit(page, "/promote", 409, waive="evidence", reason="")
+    assert "needs a reason" in alert(page)
+    visitor.submit(page, "/promote", reason="Urgent.")
+    assert local.get("planner").version == 2
+
+
+def test_an_approval_satisfies_a_rule_that_cannot_be_waived(local, visitor):
+    local.add("planner", "One.")
+    local.set_policy("planner", {"approvals": 1})
+    page = visitor.get("/promote/planner@1")
+    assert not page.select("[name=waive]")
+    page = visitor.submit(page, "/approve")
+    assert "approved by reviewer" in page.text
+    visitor.submit(page, "/promote")
+    assert local.get("planner").version == 1
+
+
+def test_another_version_s_trial_is_given_as_the_obstacle(local, visitor):
+    serve(local, "One.")
+    local.promote("planner", local.add("planner", "Two.").version, canary=10)
+    local.add("planner", "Three.")
+    assert "planner@2 is on trial" in visitor.get("/promote/planner@3").text
+
+
+@pytest.mark.parametrize("page", ["/promote/planner@1", "/rollback/planner"])
+def test_a_stale_page_cannot_undo_someone_else_s_change(local, visitor, page):
+    serve(local, "One.", "Two.")
+    stale = visitor.get(page)
+    serve(local, "Three.")
+    answer = visitor.submit(stale, page[:8], 409)
+    assert "serves planner@3, not planner@2" in alert(answer)
+    assert local.get("planner").version == 3
+
+
+def test_a_rollback_says_what_is_served_and_what_that_needs(local, visitor):
+    serve(local, "One {{date}}.", "Two.")
+    page = visitor.submit(visitor.get("/rollback/planner"), "/rollback", message="Broke dates.")
+    assert "planner@1 serves production again" in page.text
+    assert "planner@1 needs date" in page.text
+    assert local.log("planner")[0].message == "Broke dates."
+
+
+@pytest.mark.parametrize(
+    ("address", "action", "role", "needed"),
+    [
+        ("/edit/planner", "/edit", "reader", "editor"),
+        ("/new", "/new", "reader", "editor"),
+        ("/promote/planner@1", "/promote", "editor", "releaser"),
+        ("/promote/planner@1", "/approve", "editor", "releaser"),
+        ("/rollback/planner", "/rollback", "editor", "releaser"),
+    ],
+)
+def test_a_button_that_the_role_cannot_use_says_so(local, visit, address, action, role, needed):
+    serve(local, "One.", "Two.")
+    visitor, before = visit(role), local.log("planner")
+    page = visitor.get(address)
+    submit = page.select_one(f'[method=post][action^="{action}"] .submit')
+    assert submit.button.has_attr("disabled")
+    assert f"needs the {needed} role" in submit.text
+    visitor.submit(page, action, 403)
+    assert local.log("planner") == before
+
+
+def test_an_edit_is_a_child_of_the_version_edited_and_is_not_served(local, visitor):
+    local.add("planner", "One {{q}}.", config={"stop": ["é"]}, defaults={"q": "x"})
+    serve(local, "Two {{q}}.")
+    page = visitor.submit(visitor.get("/edit/planner@1"), "/edit", texts="Two {{q}}!", message="M")
+    assert "Saved as version 3" in page.text
+    new = local.show("planner", 3)
+    assert (new.parents, new.author, new.message) == ((1,), "reviewer", "M")
+    assert (new.config, new.defaults) == ({"stop": ["é"]}, {"q": "x"})
+    assert local.get("planner").version == 2
+
+
+def test_editing_a_chat_prompt_changes_only_the_message_edited(local, visitor):
+    local.add("planner", CHAT)
+    visitor.submit(visitor.get("/edit/planner"), "/edit", texts=["Plan.\r\nWell.", ""])
+    assert local.show("planner", 2).messages == [{**CHAT[0], "content": "Plan.\nWell."}, *CHAT[1:]]
+
+
+def test_a_chat_prompt_comes_back_whole_from_its_json(local, visitor):
+    local.add("planner", CHAT)
+    page = visitor.submit(visitor.get("/edit/planner?as_json=true"), "/edit")
+    assert "Nothing new was saved" in page.text
+
+
+@pytest.mark.parametrize(("config", "fault"), [("{'a': 1}", "line 1"), ("[]", "must be an object")])
+def test_an_edit_that_fails_is_still_in_the_form(local, visitor, config, fault):
+    local.add("planner", "One.")
+    typed = {"texts": "\nMy edit.", "config": config, "message": "Mine."}
+    page = visitor.submit(visitor.get("/edit/planner"), "/edit", 400, **typed)
+    assert fault in alert(page)
+    visitor.submit(page, "/edit", config="")
+    assert local.show("planner", 2).text == "\nMy edit."
+    assert local.show("planner", 2).message == "Mine."
+
+
+def test_a_prompt_of_a_megabyte_can_be_edited(local, visitor):
+    local.add("planner", "One.")
+    visitor.submit(visitor.get("/edit/planner"), "/edit", texts="é " * 600_000)
+    assert len(local.show("planner", 2).text) == 1_200_000
+
+
+def test_a_first_prompt_can_be_written_on_a_page(local, visitor):
+    page = visitor.submit(visitor.get("/new"), "/new", 400, name="a@b", texts="One.\r\nTwo.")
+    assert "cannot hold '@'" in alert(page)
+    visitor.submit(page, "/new", name="support/triage")
+    assert local.show("support/triage", 1).text == "One.\nTwo."
