@@ -10,7 +10,7 @@ from promptstem.registry.client.cache import Cache
 from promptstem.registry.client.folder import Folder, Question
 from promptstem.registry.client.outbox import FLUSH_TIMEOUT, Outbox, snapshot
 from promptstem.registry.client.prompt import Fallback, Prompt
-from promptstem.registry.client.watch import watch_for
+from promptstem.registry.client.watch import Watch, watch_for
 from promptstem.registry.errors import Unavailable
 from promptstem.registry.names import PRODUCTION, check_environment, check_name, check_number
 from promptstem.registry.source import open_source
@@ -117,7 +117,7 @@ class Client:
     def _begin(self) -> None:
         """Threads and locks do not survive a fork, and the parent sends its own outcomes."""
         self._until = 0.0  # up to when the cache may be served without a thought
-        self._watch = watch_for(self._cache)
+        self._watch: Watch = watch_for(self._cache)
         self._outbox = Outbox(self._source)
 
     def _look_up(self, question: Question, fallback: Fallback | None) -> Prompt:

@@ -45,7 +45,7 @@ class Prompt:
 
     @classmethod
     def fallback(cls, name: str, env: str, given: Fallback) -> "Prompt":
-        fields = given if isinstance(given, dict) else {"text": given}
+        fields: dict[str, Any] = given if isinstance(given, dict) else {"text": given}
         content = make_content(
             fields.get("messages") or fields.get("text") or "",
             config=fields.get("config"),

@@ -9,7 +9,7 @@ from promptstem.registry.client.cache import Cache
 from promptstem.registry.storage.location import is_postgres, is_server, without_password
 
 # How long a database's word that nothing has changed is good for.
-_LEASE_SECONDS = 0.06
+_LEASE_SECONDS = 0.05
 _LONG_POLL_SECONDS = 5
 _PATIENCE_SECONDS = 0.25
 _FIRST_PATIENCE_SECONDS = 2  # there is a connection to make
@@ -75,9 +75,9 @@ class Inline(Watch):
 class Background(Watch):
     """A thread asks over the network, and each answer renews a lease on the cache.
 
-    Callers wait only when the lease has run out: the client was idle or just forked, or busy
-    threads kept this one from running. If they wait in vain, that is an outage, and they do not
-    wait again until it is over.
+    Callers wait only when there is no lease: a prompt has changed, the client was idle or just
+    forked, or busy threads kept this one from running. If they wait in vain, that is an outage,
+    and they do not wait again until it is over.
     """
 
     def __init__(self, cache: Cache, long_poll: float = 0) -> None:
@@ -147,4 +147,4 @@ class Background(Watch):
 
     def _fall_behind(self) -> None:
         with self._changed:
-            self._until = min(self._until, monotonic() + POLL_SECONDS + 2 * self._round_trip)
+            self._until = 0.0

@@ -63,8 +63,10 @@ def summarize(db: Reader, selection: Selection) -> Summary:
         "SELECT version, env, count(*), count(score), avg(score), max(at) FROM promptstem_outcomes"
         f" WHERE {condition} GROUP BY version, env ORDER BY version DESC, coalesce(env, '')"
     )
-    rows = db.rows(query, *parameters)
-    versions = [VersionOutcomes(*(*row[:-1], from_micros(row[-1]))) for row in rows]
+    versions = [
+        VersionOutcomes(version, env, count, scored, mean, from_micros(last))
+        for version, env, count, scored, mean, last in db.rows(query, *parameters)
+    ]
     canaries = [
         _canary(read_trial(db, selection.name, move, read_policy(db, selection.name, env)))
         for env, move in environments(db, selection.name).items()

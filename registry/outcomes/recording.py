@@ -30,7 +30,7 @@ Place = tuple[str, str]  # a prompt and an environment
 
 
 def record(tx: "Transaction", report: Report) -> None:
-    """A report that has been recorded before changes nothing."""
+    """A report that has been recorded before changes nothing. Make this the last step of `tx`."""
     known = "SELECT 1 FROM promptstem_events WHERE stream = ?"
     if not report.outcomes or tx.value(known, report_stream(report.id)):
         return

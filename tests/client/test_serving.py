@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 import pytest
 
 from promptstem import Client, InvalidInput, NotFound, Registry, Unavailable
+from promptstem.registry.client import watch
 from promptstem.registry.transfer.redaction import redact
 from support import serve, tamper
 
@@ -53,7 +54,11 @@ def test_a_prompt_makes_the_request_that_its_version_does(local, new_client):
     assert prompt.request(name="a", self="b") == local.get("planner", 1).request(name="a", self="b")
 
 
-def test_an_idle_client_does_not_serve_what_was_rolled_back(registry, client):
+@pytest.mark.parametrize("idle_after", [0, 60], ids=["for long", "for a moment"])
+def test_an_idle_client_does_not_serve_what_was_rolled_back(
+    registry, client, monkeypatch, idle_after
+):
+    monkeypatch.setattr(watch, "_IDLE_AFTER_SECONDS", idle_after)
     serve(registry, "One.", "Two.")
     assert client.get("planner").version == 2
     time.sleep(0.2)
