@@ -103,7 +103,8 @@ class RemoteRegistry(ServerSource, Registry):
 
     def _promote(self, request: Promotion, dry_run: bool) -> Decision:
         options = vars(request) | {"dry_run": dry_run}
-        return self.change(Decision, about("promote", options.pop("name")), options)
+        del options["name"]
+        return self.change(Decision, about("promote", request.name), options)
 
     def _needs_database(self, *_: Any, **__: Any) -> NoReturn:
         raise InvalidInput(
