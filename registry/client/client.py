@@ -25,6 +25,8 @@ class Client:
     With `cache_dir`, a process that starts during an outage serves what earlier ones last fetched.
     """
 
+    _watch: Watch
+
     def __init__(
         self,
         location: Location | None = None,
@@ -117,7 +119,7 @@ class Client:
     def _begin(self) -> None:
         """Threads and locks do not survive a fork, and the parent sends its own outcomes."""
         self._until = 0.0  # up to when the cache may be served without a thought
-        self._watch: Watch = watch_for(self._cache)
+        self._watch = watch_for(self._cache)
         self._outbox = Outbox(self._source)
 
     def _look_up(self, question: Question, fallback: Fallback | None) -> Prompt:
