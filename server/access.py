@@ -27,13 +27,17 @@ def watcher_of(request: Request) -> Watcher:
 
 
 async def identify(request: Request) -> Token:
+    return await find_token(request, secret_of(request))
+
+
+def secret_of(request: Request) -> str:
     """The token in the Authorization header, or else in the session's cookie."""
     if header := request.headers.get("authorization"):
-        return await find_token(request, _secret_in(header))
+        return _secret_in(header)
     if secret := request.cookies.get(COOKIE):
         if request.method not in SAFE_METHODS:
             check_same_origin(request)
-        return await find_token(request, secret)
+        return secret
     raise Unidentified("This needs a token. `promptstem token create` makes one.")
 
 

@@ -10,7 +10,7 @@ from fastapi import FastAPI
 
 from promptstem.registry.api import Registry
 from promptstem.server import monitoring, sessions
-from promptstem.server.api import admin, changing, fetching, langfuse, reading
+from promptstem.server.api import admin, changing, fetching, following, langfuse, reading
 from promptstem.server.delivery import Courier
 from promptstem.server.errors import handle_errors
 from promptstem.server.gate import Gate
@@ -45,7 +45,8 @@ def create_app(registry: Registry) -> FastAPI:
     app.state.metrics = monitoring.Metrics(app.state.watcher)
     app.add_middleware(Gate)
     # Routes are tried in this order, so the busiest come first.
-    for area in (fetching, langfuse, changing, reading, admin, monitoring, sessions, pages):
+    api = (fetching, langfuse, following, changing, reading, admin, monitoring)
+    for area in (*api, sessions, pages):
         app.include_router(area.router)
     handle_errors(app, pages.error_page)
     return app

@@ -11,7 +11,7 @@ from typing import Any, Generic, TypeVar
 import msgspec
 
 from promptstem.registry.api import Registry
-from promptstem.registry.changes import Changes, read_changes
+from promptstem.registry.remote.updates import Update, read_update
 from promptstem.registry.storage.chain import read_head
 from promptstem.registry.storage.log import read_stream
 from promptstem.registry.tokens import Token, live_tokens
@@ -19,9 +19,6 @@ from promptstem.registry.tokens import Token, live_tokens
 log = logging.getLogger("promptstem")
 
 T = TypeVar("T")
-Waiter = asyncio.Future[Changes | None]
-# Waits some seconds. It gives None if they pass, the server stops or the database is lost.
-NextChange = Callable[[float], Awaitable[Changes | None]]
 
 _POLL_SECONDS = 0.01
 _RETRY_SECONDS = 0.25
@@ -38,6 +35,11 @@ class Answer(Generic[T]):
         self.etag = f'"{blake2b(self.body, digest_size=12).hexdigest()}"'
 
 
+Waiter = asyncio.Future[Answer[Update] | None]
+# Waits some seconds. It gives None if they pass, the server stops or the database is lost.
+NextUpdate = Callable[[float], Awaitable[Answer[Update] | None]]
+
+
 class Watcher:
     """Use it on the event loop only. It reads the database in threads."""
 
@@ -45,8 +47,8 @@ class Watcher:
         self.registry = registry
         self.position = 0
         self.tokens: dict[str, Token] = {}
-        self._closing = False
-        self._cursor: str | None = None
+        self.closing = False
+        self.cursor: str | None = None
         self._looked_at = self._written_at = float("-inf")
         self._looking: asyncio.Task[None] | None = None
         self._answers: dict[Hashable, asyncio.Task[Answer[Any]]] = {}
@@ -90,41 +92,42 @@ class Watcher:
         return task.result() if task.done() else await asyncio.shield(task)
 
     @contextmanager
-    def expecting(self, *, any_event: bool = False) -> Iterator[NextChange]:
+    def expecting(self, *, any_event: bool = False) -> Iterator[NextUpdate]:
         """Enter it before reading, so that no change can fall between the read and the wait."""
         waiter: Waiter = asyncio.get_running_loop().create_future()
 
-        async def next_change(seconds: float) -> Changes | None:
+        async def next_update(seconds: float) -> Answer[Update] | None:
             with suppress(TimeoutError):
-                return await asyncio.wait_for(waiter, 0 if self._closing else seconds)
+                async with asyncio.timeout(0 if self.closing else seconds):
+                    return await waiter
             return None
 
         self.waiters[waiter] = any_event
         try:
-            yield next_change
+            yield next_update
         finally:
             del self.waiters[waiter]
 
     def close(self) -> None:
-        self._closing = True
+        self.closing = True
         self._wake(None)
 
     async def _look(self) -> None:
         started = time.monotonic()
         if news := await asyncio.to_thread(self._read_news):
-            changes, self.position, self.tokens = news
-            self._cursor = changes.cursor
+            update, self.position, self.tokens = news
+            self.cursor = update.value.cursor
             self._forget()
-            self._wake(changes)
+            self._wake(update)
         self._looked_at = started
 
-    def _read_news(self) -> tuple[Changes, int, dict[str, Token]] | None:
+    def _read_news(self) -> tuple[Answer[Update], int, dict[str, Token]] | None:
         with self.registry.read() as db:
-            changes = read_changes(db, self._cursor)
-            if changes.cursor == self._cursor:
+            update = read_update(db, self.cursor)
+            if update.cursor == self.cursor:
                 return None
-            stale = changes.everything or read_stream(db, "tokens", self.position)
-            return changes, read_head(db).position, live_tokens(db) if stale else self.tokens
+            stale = update.everything or read_stream(db, "tokens", self.position)
+            return Answer(update), read_head(db).position, live_tokens(db) if stale else self.tokens
 
     async def _fill(self, read: Callable[..., T], arguments: tuple[Hashable, ...]) -> Answer[T]:
         def read_answer() -> Answer[T]:
@@ -144,7 +147,7 @@ class Watcher:
     def _forget(self) -> None:
         self._answers, self._cached_bytes = {}, 0
 
-    def _wake(self, changes: Changes | None) -> None:
+    def _wake(self, update: Answer[Update] | None) -> None:
         for waiter, any_event in self.waiters.items():
-            if not waiter.done() and (any_event or changes is None or changes):
-                waiter.set_result(changes)
+            if not waiter.done() and (any_event or update is None or update.value):
+                waiter.set_result(update)

@@ -5,7 +5,8 @@ import os
 import re
 import time
 from collections import deque
-from contextlib import suppress
+from collections.abc import Generator
+from contextlib import closing, suppress
 from datetime import datetime
 from functools import cached_property
 from http.client import HTTPConnection, HTTPException, HTTPSConnection
@@ -27,6 +28,8 @@ _IDLE_SECONDS = 50  # a firewall may forget an older connection without a word
 _HEADER_SAFE = re.compile(r"[!-~]+")
 _LOST = (OSError, HTTPException)
 
+_Request = tuple[str, str, bytes | None, dict[str, str]]
+
 
 def about(action: str, name: str) -> str:
     """The path of an action on a prompt."""
@@ -43,13 +46,11 @@ class Http:
         self._idle: deque[tuple[int, float, HTTPConnection]] = deque()
 
     def get(self, path: str, **query: Any) -> Any:
-        given = {key: _as_parameter(value) for key, value in query.items() if value is not None}
-        check_storable(given, "The request")
-        return self.send("GET", f"{path}?{urlencode(given)}", repeatable=True)
+        return self.send("GET", _with_query(path, query), repeatable=True)
 
     def send(self, method: str, path: str, body: Any = None, *, repeatable: bool = False) -> Any:
         """A kept connection may have died, so only a request that can be repeated uses one."""
-        request = (method, f"{self._url.path}/api/v1/{path}", _encode(body), self._headers())
+        request = self._request(method, path, body)
         if repeatable and (kept := self._take()):
             with suppress(*_LOST):
                 return self._exchange(kept, request, keep=True)
@@ -60,23 +61,40 @@ class Http:
             doubt = "" if repeatable else " The change may have been made: look before you retry."
             raise Unavailable(f"{self._failure(error)}{doubt}") from None
 
+    def stream(self, path: str, **query: Any) -> Generator[Any, None, None]:
+        """The data of each server-sent event. It ends only by raising."""
+        request = self._request("GET", _with_query(path, query), None)
+        with closing(self._connect()) as connection:
+            try:
+                connection.request(*request)
+                if (response := connection.getresponse()).status != 200:
+                    self._understand(response.status, response.read())
+                for line in response:
+                    if line.startswith(b"data:"):
+                        yield json.loads(line.removeprefix(b"data:"))
+            except (*_LOST, ValueError) as error:
+                raise Unavailable(self._failure(error)) from None
+        raise Unavailable(f"The server at {self._location} has hung up.")
+
     def close(self) -> None:
         """Close the idle connections. The next request opens a new one."""
         while connection := self._take():
             connection.close()
 
-    def _headers(self) -> dict[str, str]:
+    def _request(self, method: str, path: str, body: Any) -> _Request:
         if not _HEADER_SAFE.fullmatch(self._token):
             raise Forbidden(
                 f"The server at {self._location} needs a token. "
                 "Set PROMPTSTEM_TOKEN to what `promptstem token create` printed."
             )
-        return {
+        headers = {
             "Authorization": f"Bearer {self._token}",
             "Content-Type": "application/json",
             # Another server behind the same address may just have told us of a change.
             "Cache-Control": "no-cache",
         }
+        encoded = None if body is None else json.dumps(body, ensure_ascii=False).encode()
+        return method, f"{self._url.path}/api/v1/{path}", encoded, headers
 
     def _take(self) -> HTTPConnection | None:
         with suppress(IndexError):
@@ -107,7 +125,7 @@ class Http:
 
         return create_default_context()
 
-    def _exchange(self, connection: HTTPConnection, request: tuple[Any, ...], keep: bool) -> Any:
+    def _exchange(self, connection: HTTPConnection, request: _Request, keep: bool) -> Any:
         try:
             connection.request(*request)
             response = connection.getresponse()
@@ -141,12 +159,14 @@ class Http:
         return f"The server at {self._location} does not answer: {reason}."
 
 
-def _as_parameter(value: Any) -> Any:
-    return value.isoformat() if isinstance(value, datetime) else value
-
-
-def _encode(body: Any) -> bytes | None:
-    return None if body is None else json.dumps(body, ensure_ascii=False).encode()
+def _with_query(path: str, query: dict[str, Any]) -> str:
+    given = {
+        key: value.isoformat() if isinstance(value, datetime) else value
+        for key, value in query.items()
+        if value is not None
+    }
+    check_storable(given, "The request")
+    return f"{path}?{urlencode(given)}"
 
 
 def _as_error(answer: Any) -> PromptstemError | None:

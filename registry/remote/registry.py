@@ -94,6 +94,7 @@ class RemoteRegistry(ServerSource, Registry):
     def change(self, kind: type[T], path: str, body: dict[str, Any], method: str = "POST") -> T:
         for name, value in body.items():
             check_storable(value, f"The {name}")
+        self._subscription.close()  # what it was pushed is about to be out of date
         return msgspec.convert(self.http.send(method, path, body), kind)
 
     def _add(self, name: str, draft: Draft) -> Added:

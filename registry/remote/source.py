@@ -8,12 +8,11 @@ from promptstem.registry.changes import Changes
 from promptstem.registry.names import PRODUCTION, check_environment, check_number
 from promptstem.registry.outcomes.report import Report
 from promptstem.registry.remote.http import Http, about
+from promptstem.registry.remote.subscription import Subscription
 from promptstem.registry.serving import Move, Serving
 from promptstem.registry.source import Source
 from promptstem.registry.times import parse_moment
 from promptstem.registry.versions import Version
-
-MAX_WAIT_SECONDS = 30
 
 T = TypeVar("T", Changes, Move, Version)
 
@@ -22,6 +21,7 @@ class ServerSource(Source):
     def __init__(self, location: str, token: str | None = None) -> None:
         self.location = location
         self.http = Http(location, token)
+        self._subscription = Subscription(self.http)
 
     def show(self, name: str, version: int) -> Version:
         return _version(self.http.get(about("versions", name), version=check_number(version)))
@@ -29,9 +29,11 @@ class ServerSource(Source):
     def serving(
         self, name: str, *, env: str = PRODUCTION, as_of: datetime | str | None = None
     ) -> Serving:
-        # A time with no zone is the caller's local time, not the server's.
-        question = {"env": check_environment(env), "as_of": parse_moment(as_of)}
-        answer = self.http.get(about("serving", name), **question)
+        answer = None if as_of else self._subscription.pushed(name, env)
+        if answer is None:
+            # A time with no zone is the caller's local time, not the server's.
+            question = {"env": check_environment(env), "as_of": parse_moment(as_of)}
+            answer = self.http.get(about("serving", name), **question)
         move, challenger = answer["move"], answer["challenger"]
         return Serving(
             _build(Move, move, at=datetime.fromisoformat(move["at"])),
@@ -40,7 +42,11 @@ class ServerSource(Source):
         )
 
     def changes(self, after: str | None = None, wait: float = 0) -> Changes:
-        answer = self.http.get("changes", after=after, wait=min(wait, MAX_WAIT_SECONDS))
+        if wait:
+            answer = self._subscription.next_update(after, wait)
+        else:
+            self._subscription.close()
+            answer = self.http.get("changes", after=after)
         return _build(Changes, answer, names=tuple(answer["names"]))
 
     def report(self, report: Report) -> None:
@@ -49,6 +55,7 @@ class ServerSource(Source):
         self.http.send("POST", "outcomes", body, repeatable=True)
 
     def close(self) -> None:
+        self._subscription.close()
         self.http.close()
 
 

@@ -115,30 +115,28 @@ def test_the_feed_pages_through_the_log_without_tokens_webhooks_or_content(serve
     assert "private" not in json.dumps(pages)
 
 
-def waiting(server, threads, http, path, **query):
-    answer = threads.submit(http.get, f"/api/v1/{path}", params={"wait": 30, **query}, timeout=20)
-    while not (server.app.state.watcher.waiters or answer.done()):
-        time.sleep(0.01)
-    return answer
-
-
 def test_a_request_for_events_waits_for_the_next(server):
-    http = server.http("reader")
+    http, query = server.http("reader"), {"after": 1, "wait": 30}
     with ThreadPoolExecutor() as threads:
-        answer = waiting(server, threads, http, "events", after=1)
+        answer = threads.submit(http.get, "/api/v1/events", params=query, timeout=20)
+        while not (server.app.state.watcher.waiters or answer.done()):
+            time.sleep(0.01)
         server.registry.add("planner", "One")
     assert [event["type"] for event in answer.result().json()["events"]] == ["VersionCreated"]
 
 
-def test_a_request_for_changes_waits_for_a_move_and_not_for_any_event(server):
-    http = server.http("reader")
-    cursor = http.get("/api/v1/changes").json()["cursor"]
-    with ThreadPoolExecutor() as threads:
-        answer = waiting(server, threads, http, "changes", after=cursor)
-        server.registry.add("other", "One")
-        http.get("/api/v1/prompts", headers={"Cache-Control": "no-cache"})
+def test_updates_carry_small_prompts_and_end_with_their_token(server):
+    with server.http("reader").stream("GET", "/api/v1/updates", params={"heartbeat": 30}) as stream:
+        updates = (json.loads(line.removeprefix("data:")) for line in stream.iter_lines() if line)
+        assert next(updates)["everything"]
         serve(server.registry, "One")
-    assert answer.result().json()["names"] == ["planner"]
+        assert [each["stable"]["text"] for each in next(updates)["servings"]] == ["One"]
+        serve(server.registry, "Long " * 50_000)
+        large = next(updates)
+        assert (large["names"], large["servings"]) == (["planner"], [])
+        administer(server.registry).revoke_tokens("reader")
+        serve(server.registry, "Three")
+        assert list(updates) == []
 
 
 def test_health_says_when_the_database_is_gone_and_back(server, sqlite_location):

@@ -157,6 +157,17 @@ def test_a_client_follows_changes_and_catches_up_after_a_restart(location, start
         assert eventually(lambda: client.get("planner").version == 1)
 
 
+def test_waiting_for_changes_gives_each_in_turn_and_then_none(server):
+    serve(server.registry, "One", "Two")
+    remote = server.remote()
+    changes = remote.changes()
+    for name in ("first", "second"):
+        serve(server.registry, "One", name=name)
+        changes = remote.changes(changes.cursor, wait=20)
+        assert (changes.names, remote.get(name).text) == ((name,), "One")
+    assert not remote.changes(changes.cursor, wait=0.05)
+
+
 def test_a_reader_reports_outcomes_in_its_own_name(server):
     serve(server.registry, "One")
     with Client(server.url, token=server.token("reader", "app")) as client:

@@ -20,6 +20,8 @@ def test_no_request_gets_a_server_error_or_an_undocumented_answer(server):
         schemathesis.checks.response_schema_conformance,
     ]
     # A generated webhook would have the server call whatever address was generated.
+    # The stream of updates has no end to wait for.
+    schema = schema.exclude(path="/api/v1/updates")
     operations = [
         each.ok() for each in schema.exclude(path="/api/v1/webhooks").get_all_operations()
     ]
