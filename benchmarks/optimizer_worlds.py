@@ -13,7 +13,8 @@ from msgspec import structs
 from promptstem import Registry
 from promptstem.optimizer.job import Job
 from promptstem.optimizer.replies import Reply
-from promptstem.optimizer.run import Optimized, run_optimization
+from promptstem.optimizer.report import Optimized
+from promptstem.optimizer.run import run_optimization
 from promptstem.optimizer.task import Search, Task, load_task
 from promptstem.simulator.completions import OUTPUT_TOKENS, answer
 from promptstem.simulator.task_files import SEED_TEXT, write_task
@@ -30,6 +31,7 @@ class Outcome:
     result: Optimized
     quality: float  # the winner's true quality
     true_gain: float
+    overspent: bool  # as the world counts it
 
 
 class WorldEndpoint:
@@ -64,4 +66,4 @@ def optimize_world(world: World, budget: float, url: str | None = None, **search
         run = run_optimization(registry, job, env="production", promote=True, resume=False)
         result = asyncio.run(run)
         quality = world.quality(registry.get("planner", result.winner).text or "")
-    return Outcome(result, quality, quality - world.quality(SEED_TEXT))
+    return Outcome(result, quality, quality - world.quality(SEED_TEXT), world.cost > budget)

@@ -48,6 +48,8 @@ def demo(folder: Path | None) -> None:
 
 
 def _tell_story() -> int:
+    """Returns the version that is served at the end."""
+    from promptstem.registry.api import Registry
     from promptstem.registry.client.client import Client
     from promptstem.simulator.server import Simulator
     from promptstem.simulator.task_files import SEED_TEXT, write_task
@@ -57,37 +59,26 @@ def _tell_story() -> int:
     _narrate("The planner, judge and proposer here are SIMULATED. They say nothing of real models.")
     with Simulator(world) as models:
         write_task(Path(), world, models.url, _BUDGET)
-        _narrate("1. A first prompt goes into production, and an application starts to use it.")
+        _narrate("1. A first prompt goes into production.")
         _run("add", "planner", "seed.md", "-m", "A first draft")
         _run("promote", "planner@1")
-        application = Client(_REGISTRY.resolve())
         _narrate("2. The optimizer improves it. The winner is served only on held-out evidence.")
         _run("optimize", "task.toml", "--promote")
-    with application:
-        winner = application.get("planner")
+    with Registry(_REGISTRY.resolve()) as registry, Client(registry.location) as application:
+        winner = registry.get("planner")
         before, after = world.quality(SEED_TEXT), world.quality(winner.text or "")
         _narrate(f"The true quality, which only a simulation knows: {before:.2f} -> {after:.2f}.")
         _narrate("3. Every line has a reason.")
         _run("why", "planner")
         _narrate("4. A hasty edit has no evidence. It takes a waiver, and a rollback undoes it.")
-        Path("edit.md").write_text(_HASTY_EDIT)
-        _run("add", "planner", "edit.md", "-m", "Simpler")
-        edit = f"planner@{_last_version()}"
+        edit = str(registry.add("planner", _HASTY_EDIT, message="Simpler"))
         _run("promote", edit)
         _run("promote", edit, "--waive", "evidence", "--reason", "It looks fine")
+        click.echo(f"A running application gets planner@{application.get('planner').version}.")
         _run("rollback", "planner", "-m", "It was not fine")
         time.sleep(_CLIENT_DELAY)
-        click.echo(
-            f"The application, still running, gets planner@{application.get('planner').version}."
-        )
+        click.echo(f"The same application now gets planner@{application.get('planner').version}.")
     return winner.version
-
-
-def _last_version() -> int:
-    from promptstem.registry.api import Registry
-
-    with Registry(_REGISTRY.resolve()) as registry:
-        return registry.prompts()[0].versions
 
 
 def _run(*arguments: str) -> None:

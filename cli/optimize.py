@@ -18,7 +18,7 @@ from promptstem.registry.tracing.why import out_of_five
 
 if TYPE_CHECKING:
     from promptstem.optimizer.preview import Preview
-    from promptstem.optimizer.run import Optimized
+    from promptstem.optimizer.report import Optimized
 
 INTERRUPTED = 130
 _SETBACKS_SHOWN = 10

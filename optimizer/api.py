@@ -13,7 +13,8 @@ from promptstem.optimizer.dataset import Dataset, split_examples
 from promptstem.optimizer.evaluation import Scoreboard, run_evaluation
 from promptstem.optimizer.functions import Function
 from promptstem.optimizer.job import Job
-from promptstem.optimizer.run import Optimized, run_optimization
+from promptstem.optimizer.report import Optimized
+from promptstem.optimizer.run import run_optimization
 from promptstem.optimizer.task import Task, load_task
 from promptstem.registry.api import Registry
 from promptstem.registry.examples import Example, Split

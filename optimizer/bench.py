@@ -1,6 +1,7 @@
 """Runs a prompt on an example and scores it. Optimizing, `eval` and `check` all do it here."""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from copy import deepcopy
@@ -15,7 +16,7 @@ from promptstem.optimizer.caller import Caller, Subject
 from promptstem.optimizer.endpoint import Endpoint, Request, check_request
 from promptstem.optimizer.functions import Function, call_function, explain, function_name
 from promptstem.optimizer.job import Job
-from promptstem.optimizer.judge import Verdict, as_verdict, exact_match, judge_request, read_verdict
+from promptstem.optimizer.judge import Verdict, as_verdict, judge_request, read_verdict
 from promptstem.optimizer.models import Call, check_cost_is_bounded, guess_cost, prepare_call
 from promptstem.optimizer.replies import CallFailed, Lost, Reply, Unusable
 from promptstem.registry.content import Content
@@ -74,7 +75,8 @@ class Bench:
         self._metric = job.load_metric()
         self._endpoints: dict[Role, Endpoint] = {r: job.connect(job.model(r)) for r in samples}
         self._threads = ThreadPoolExecutor(concurrency)
-        self._verdicts: dict[tuple[int, str], asyncio.Task[Verdict]] = {}
+        self._verdicts: dict[tuple[int, str], Verdict] = {}
+        self._judging: dict[tuple[int, str], asyncio.Lock] = defaultdict(asyncio.Lock)
 
     async def __aenter__(self) -> Self:
         return self
@@ -119,28 +121,22 @@ class Bench:
         return Reply(as_text(output))
 
     async def _score(self, example: Example, output: str) -> Verdict:
-        if self._metric is exact_match:
-            return exact_match(output, example)
         if self._metric:
-            return await self._measure(self._metric, example, output)
-        # The judge never sees the prompt, so one output has one verdict whichever version made it.
-        key = (id(example), output)
-        if key not in self._verdicts:
-            self._verdicts[key] = asyncio.create_task(self._judge(example, output))
-        verdict = Verdict(None, "")
-        try:
-            verdict = await self._verdicts[key]
-        finally:
-            if verdict.score is None:
-                self._verdicts.pop(key, None)
-        return verdict
+            with self.caller.stopping_on_error():
+                return await self._measure(self._metric, example, output)
+        return await self._judge(example, output)
 
     async def _judge(self, example: Example, output: str) -> Verdict:
-        call = self.call("judge", judge_request(self.job.rubric, example, output))
-        try:
-            return await self.caller.ask(call, read_verdict)
-        except CallFailed as failure:
-            return Verdict(None, f"The judge failed: {failure}.")
+        """The judge never sees the prompt, so an output has one verdict whoever made it."""
+        key = (id(example), output)
+        async with self._judging[key]:
+            if key not in self._verdicts:
+                call = self.call("judge", judge_request(self.job.rubric, example, output))
+                try:
+                    self._verdicts[key] = await self.caller.ask(call, read_verdict)
+                except CallFailed as failure:
+                    return Verdict(None, f"The judge failed: {failure}.")
+        return self._verdicts[key]
 
     async def _measure(self, metric: Function, example: Example, output: str) -> Verdict:
         try:

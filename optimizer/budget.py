@@ -97,8 +97,10 @@ class Meter:
         return 60 * self.budget.minutes * (1 - self.set_aside) - self._elapsed()
 
     def share_left(self) -> float:
-        """Of whichever ceiling is nearest."""
-        used = Forecast(self.spent.calls, self.spent.cost, self._elapsed())
+        """Of whichever ceiling is nearest. The last rollout needs room for the most it can cost."""
+        roles = self._guesses.keys() - {"proposer"}
+        room = max(0, *(self._guesses[role] - self._usual(role).cost for role in roles))
+        used = Forecast(self.spent.calls, self.spent.cost + room, self._elapsed())
         return 1 - self.set_aside - self._share(used)
 
     def share_of(self, work: Work) -> float:

@@ -4,13 +4,15 @@ import asyncio
 import random
 import time
 from collections import Counter
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Protocol, TypeVar
 
 from promptstem.optimizer.budget import Charge, Meter, OutOfBudget
 from promptstem.optimizer.models import Call
 from promptstem.optimizer.replies import CallFailed, Lost, ModelUnavailable, Reply, Unusable
+from promptstem.registry.errors import PromptstemError
 from promptstem.registry.events.runs import Role
 from promptstem.registry.refs import Ref
 from promptstem.registry.storable import escape_unstorable
@@ -40,35 +42,39 @@ class Caller:
         self.slots = asyncio.Semaphore(concurrency)
         self.ledger: Ledger | None = None
         self._failures: Counter[Role] = Counter()
-        self._stopped: ModelUnavailable | None = None
+        self._stopped: PromptstemError | None = None
 
     async def ask(
         self, call: Call, read: Callable[[Reply], T], subject: Subject | None = None
     ) -> T:
         """`read` makes an answer of a reply, or raises `Unusable`."""
         answers_before = self.meter.answers[call.role]
-        try:
-            answer = await self._with_retries(call, read, subject)
-        except CallFailed as failure:
-            # An unusable reply from the task or the proposer is a result. From the judge it is not.
-            is_fault = isinstance(failure, Lost) or call.role == "judge"
-            if is_fault and self.meter.answers[call.role] == answers_before:
-                self._count_failure(call, failure)
-            raise
-        except ModelUnavailable as error:
-            self._stopped = self._stopped or error
-            raise
+        with self.stopping_on_error():
+            try:
+                answer = await self._with_retries(call, read, subject)
+            except CallFailed as failure:
+                # An unusable reply is a result when it is the task's or the proposer's.
+                is_fault = isinstance(failure, Lost) or call.role == "judge"
+                if is_fault and self.meter.answers[call.role] == answers_before:
+                    self._count_failure(call, failure)
+                raise
         self._failures[call.role] = 0
         return answer
+
+    @contextmanager
+    def stopping_on_error(self) -> Iterator[None]:
+        """After an error that the user has to put right, nothing more is paid for."""
+        try:
+            yield
+        except PromptstemError as error:
+            self._stopped = self._stopped or error
+            raise
 
     def _count_failure(self, call: Call, failure: CallFailed) -> None:
         """A model is down when requests keep failing while none succeeds."""
         self._failures[call.role] += 1
         if self._failures[call.role] >= _FAILURES_IN_A_ROW:
-            self._stopped = self._stopped or ModelUnavailable(
-                f"The {call.role} ({call.model}) keeps failing: {failure}."
-            )
-            raise self._stopped
+            raise ModelUnavailable(f"The {call.role} ({call.model}) keeps failing: {failure}.")
 
     async def _with_retries(
         self, call: Call, read: Callable[[Reply], T], subject: Subject | None

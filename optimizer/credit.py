@@ -12,7 +12,7 @@ regression explains each score as a sum of the effects of
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cache
 from itertools import pairwise
 
@@ -37,10 +37,6 @@ _COST_OF_A_CHARACTER = 1e-6
 _SURVEYED_EXAMPLES, _SURVEYED_CHARACTERS = 1000, 2000
 _COMMON_WORDING = 0.6  # a pair of words in this share of the inputs singles none out
 _WORD = re.compile(r"\w+")
-
-
-def lines_of(text: str) -> list[str]:
-    return list(dict.fromkeys(line for line in map(str.strip, text.splitlines()) if line))
 
 
 class Scopes:
@@ -77,7 +73,7 @@ class Credit:
     def __init__(self, lab: Lab, samples: Sequence[Sample]) -> None:
         self.scopes = Scopes(samples)
         self._lab = lab
-        self._seed_lines = lines_of(lab.text(lab.seed))
+        self._seed_lines = _lines(lab.text(lab.seed))
         self._regression = Regression(_SHRINKAGE)
         self._learnt: Counter[int] = Counter()
         self._effects: dict[Feature, float] = {}
@@ -109,14 +105,14 @@ class Credit:
     def _effect(self, line: str) -> float:
         """What an added line does to the mean score."""
         share = self.scopes.share(line)
-        return self._sum(_line_features(line, specific=bool(share))) * (share or 1)
+        return round(self._sum(_line_features(line, specific=bool(share))) * (share or 1), 9)
 
     def _added(self, version: int) -> list[str]:
-        return [line for line in lines_of(self._lab.text(version)) if line not in self._seed_lines]
+        return [line for line in _lines(self._lab.text(version)) if line not in self._seed_lines]
 
     def _find_traits(self, version: int) -> list[Feature]:
         """Its features other than added lines."""
-        lines = lines_of(self._lab.text(version))
+        lines = _lines(self._lab.text(version))
         traits: list[Feature] = [("base", None)]
         traits += [("removed line", line) for line in self._seed_lines if line not in lines]
         while child := self._lab.children.get(version):
@@ -139,6 +135,10 @@ class Credit:
 def _line_features(line: str, specific: bool) -> Sequence[Feature]:
     kind = "specific" if specific else "general"
     return (f"{kind} line", line), (f"{kind} lines", None)
+
+
+def _lines(text: str) -> Collection[str]:
+    return dict.fromkeys(line for line in map(str.strip, text.splitlines()) if line)
 
 
 def _word_pairs(text: str) -> frozenset[tuple[str, str]]:

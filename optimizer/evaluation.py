@@ -75,7 +75,7 @@ async def run_evaluation(
             )
 
         async def score(version: Version, results: Results, sample: Sample) -> None:
-            with suppress(OutOfBudget):
+            with suppress(OutOfBudget), bench.caller.stopping_on_error():
                 rollout = await bench.roll_out(version, sample.example)
                 results[sample.ref] = await journal.commit(
                     lambda tx: record_rollout(tx, version, sample, setup, rollout)

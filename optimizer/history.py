@@ -147,8 +147,9 @@ def fold_run(db: Reader, started: Recorded[RunStarted], stream: Stream) -> Run:
     by_model: dict[str, Spend] = defaultdict(Spend)
     for charge in charges.values():
         by_model[charge.model] += Spend(1, charge.cost)
+    summary = replace(summarize(db, started), spent=sum(by_model.values(), Spend()))
     return Run(
-        **vars(summarize(db, started)) | {"spent": sum(by_model.values(), Spend())},
+        **vars(summary),
         spent_by_model=dict(by_model),
         proposals=_proposals(db, started.event.version, [each.event for each in stream.events]),
         candidates=_candidates(stream.events, charges),

@@ -2,8 +2,7 @@
 
 import math
 from importlib.resources import files
-from numbers import Real
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, NamedTuple, SupportsFloat
 
 import msgspec
 
@@ -80,9 +79,9 @@ def as_verdict(result: Any) -> Verdict:
     """What a user's metric returned. NaN and None stand for a missing result."""
     score, feedback = result if isinstance(result, tuple) and len(result) == 2 else (result, "")
     feedback = escape_unstorable(as_text(feedback or ""))
-    if score is None or (isinstance(score, Real) and math.isnan(score)):
+    if score is None or (isinstance(score, SupportsFloat) and math.isnan(score)):
         return Verdict(None, feedback or "The metric gave no score.")
-    if not isinstance(score, Real) or not 0 <= float(score) <= 1:
+    if not isinstance(score, SupportsFloat) or not 0 <= float(score) <= 1:
         raise InvalidInput(
             f"The metric returned {result!r:.80}. Return a score from 0 to 1, or (score, feedback)."
         )

@@ -8,7 +8,6 @@ import msgspec
 
 from promptstem.optimizer import racing, textbook
 from promptstem.optimizer.bench import Bench, make_meter, sample_requests
-from promptstem.optimizer.budget import Work
 from promptstem.optimizer.dataset import Dataset
 from promptstem.optimizer.design_space import DesignSpace
 from promptstem.optimizer.endpoint import Request
@@ -91,8 +90,7 @@ def get_ready(registry: Registry, job: Job, env: str, resume: bool) -> Ready:
     requests["proposer"] = proposal_request(task.search, space, seed)
     meter = make_meter(job, requests)
     make_plan, search = _STRATEGIES[task.search.strategy]
-    each = meter.share_of(Work(proposals=1, rollouts=8))
-    plan = make_plan(task.search, dataset, 1 / each if each else 0)
+    plan = make_plan(task.search, dataset, meter)
     if not resume:
         check_affordable(meter, plan, len(dataset.test))
     return Ready(

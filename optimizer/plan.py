@@ -41,9 +41,11 @@ def check_affordable(meter: Meter, plan: Plan, held_out: int) -> None:
     test = 2 * _MARGIN * min(held_out, _ENOUGH_EXAMPLES)
     needed = round((least.rollouts + test) / (1 - plan.closing)) + 1
     calls, cost, _ = meter.forecast(Work(needed, proposals=2))
+    or_else = ", or lower the models' max_completion_tokens" if meter.budget.cost else ""
+    enough = Spend(round(calls), float(f"{cost:.2g}"))
     raise InvalidInput(
         "The budget is too small to make one proposal and test it, so nothing was spent. "
-        f"Under [budget], allow about {Spend(round(calls), float(f'{cost:.2g}'))} or more."
+        f"Under [budget], allow about {enough} or more{or_else}."
     )
 
 

@@ -2,9 +2,9 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
-from promptstem.optimizer.budget import Work
+from promptstem.optimizer.budget import Meter, Work
 from promptstem.optimizer.caller import together
 from promptstem.optimizer.credit import Credit
 from promptstem.optimizer.dataset import Dataset
@@ -13,6 +13,7 @@ from promptstem.optimizer.plan import Plan
 from promptstem.optimizer.results import mean
 from promptstem.optimizer.samples import Deck, Sample
 from promptstem.optimizer.task import Search
+from promptstem.registry.refs import Ref
 from promptstem.registry.tracing.why import out_of_five
 
 _MINIBATCH = 10  # the most failures that a proposer sees
@@ -20,18 +21,20 @@ _ENOUGH_FAILURES = 3
 _PROOF_OF_PERFECTION = 100  # examples
 _BREEDERS = 4
 _SHARED, _TARGETED = 2, 2  # the examples in a child's first heat
-_LEADERS, _SECOND_HEAT = 2, 4
-_NARROWEST, _WIDEST, _ITERATIONS = 3, 8, 8
-_FINALISTS, _DELETIONS, _FINAL_SHARE, _LONGEST_HEAT = 4, 3, 0.1, 30
+_LEADERS, _SECOND_HEAT = 2, 4  # how many go on, and on how many examples
+_NARROWEST, _WIDEST = 3, 8  # proposals in an iteration
+_ITERATIONS = 7  # iterations widen once the budget pays for this many
+_FINALISTS, _DELETIONS, _FINAL_SHARE = 4, 3, 0.1
 
 
 async def search(lab: Lab, plan: Plan) -> int:
     race = _Race(lab, plan)
-    await lab.evaluate([lab.seed], [] if lab.results[lab.seed] else race.deck.deal(plan.minibatch))
+    if not lab.results[lab.seed]:
+        await lab.evaluate([lab.seed], race.deck.deal(plan.minibatch))
     await race.run(lab.undecided())
     while width := lab.next_iteration(plan.step, plan.width, keep=plan.closing):
         parents = race.choose_parents(width)
-        await together(race.find_failures(parent) for parent in dict.fromkeys(parents))
+        await race.find_failures(parents)
         if not race.failures(parents[0]):
             lab.stop(f"{lab.name(parents[0])} is perfect on every example that it was given")
             break
@@ -40,17 +43,22 @@ async def search(lab: Lab, plan: Plan) -> int:
     return await race.final()
 
 
-def plan(settings: Search, dataset: Dataset, proposals: float) -> Plan:
-    """A budget that pays for more `proposals` makes wider iterations, which saves time."""
-    width = round(proposals / _ITERATIONS)
+def plan(settings: Search, dataset: Dataset, meter: Meter) -> Plan:
+    """Narrow iterations learn more from each proposal, and wide ones take less time."""
+    step = meter.share_of(_step(1))
+    width = round(1 / step / _ITERATIONS) if step else 0
     minibatch = min(settings.minibatch or _MINIBATCH, len(dataset.train + dataset.validation))
     return Plan(
         opening=Work(rollouts=minibatch),
-        step=lambda width: Work(width * (_SHARED + _TARGETED) + _LEADERS * _SECOND_HEAT, width),
+        step=_step,
         width=settings.candidates or min(_WIDEST, max(_NARROWEST, width)),
         minibatch=minibatch,
         closing=_FINAL_SHARE,
     )
+
+
+def _step(width: int) -> Work:
+    return Work(width * (_SHARED + _TARGETED) + _LEADERS * _SECOND_HEAT, proposals=width)
 
 
 class _Race:
@@ -64,7 +72,7 @@ class _Race:
         """Best first. Nothing that was scored is ever out of the running."""
         lab = self.lab
         scored = [v for v in lab.versions if v == lab.seed or lab.scores(v)]
-        return sorted(scored, key=self.credit.estimate, reverse=True)
+        return sorted(scored, key=lambda v: (-round(self.credit.estimate(v), 9), lab.text(v)))
 
     def choose_parents(self, count: int) -> list[int]:
         """The leader, and others of the best few that win on examples of their own."""
@@ -78,23 +86,18 @@ class _Race:
         return [breeders[0], *(lab.ground.select(pool, lab.rng) for _ in range(count - 1))]
 
     def failures(self, version: int) -> list[Sample]:
-        scores = self.lab.scores(version)
-        return [self.lab.samples[ref] for ref in sorted(scores) if scores[ref] < 1]
+        return self._shuffled(ref for ref, score in self.lab.scores(version).items() if score < 1)
 
-    async def find_failures(self, version: int) -> None:
-        results = self.lab.results[version]
-        while len(self.failures(version)) < _ENOUGH_FAILURES and not self.lab.stopped:
-            enough = 2 * self.plan.minibatch if self.failures(version) else _PROOF_OF_PERFECTION
-            if len(results) >= min(enough, len(self.samples)):
-                return
-            await self.lab.evaluate([version], self.deck.deal(_SECOND_HEAT))
+    async def find_failures(self, versions: Sequence[int]) -> None:
+        """Score them on more examples, until each has failures for a proposer to learn from."""
+        count = _SECOND_HEAT
+        while not self.lab.stopped and (lacking := list(filter(self._lacks_failures, versions))):
+            await self.lab.evaluate(lacking, self.deck.deal(count))
+            count += count // 2
 
     async def breed(self, parent: int) -> Child | None:
-        failures = self.failures(parent)
-        if not failures:
-            return None
-        minibatch = self.lab.rng.sample(failures, min(len(failures), self.plan.minibatch))
-        return await self.lab.propose(parent, minibatch, self._offer(parent))
+        minibatch = self.failures(parent)[: self.plan.minibatch]
+        return await self.lab.propose(parent, minibatch, self._offer(parent)) if minibatch else None
 
     async def run(self, children: Sequence[Child]) -> None:
         """Every child gets a short heat. The leaders get another, beside a pruned leader."""
@@ -118,11 +121,14 @@ class _Race:
         finalists = self.ranked()[:_FINALISTS]
         for line in sorted(self.credit.added(finalists[0]), key=self._trust)[:_DELETIONS]:
             finalists += await self._without(finalists[0], [line])
-        field = finalists
-        while len(field) > 1:
-            heats_left = math.ceil(math.log2(len(field)))
-            affordable = lab.meter.rollouts_in(lab.meter.share_left()) / heats_left / len(field)
-            await lab.evaluate(field, self.deck.deal(int(min(_LONGEST_HEAT, affordable))))
+        field, heats = finalists, math.ceil(math.log2(len(finalists)))
+        # However much of the budget is left, the final is no larger than half of the search.
+        most = max(
+            _SECOND_HEAT * len(field), sum(map(len, lab.results.values())) / 2 / (heats or 1)
+        )
+        for heats_left in range(heats, 0, -1):
+            rollouts = min(most, lab.meter.rollouts_in(lab.meter.share_left()) / heats_left)
+            await lab.evaluate(field, self.deck.deal(int(rollouts / len(field))))
             self.credit.learn()
             field = [v for v in self.ranked() if v in field][: math.ceil(len(field) / 2)]
         self._decide_all()
@@ -131,25 +137,36 @@ class _Race:
             lab.decide(winner, True, "it won the final", self._score(winner))
         return winner
 
-    def _offer(self, parent: int) -> Offer | None:
-        """The candidate whose helpful lines would add most to this one."""
-        own = set(self.credit.added(parent))
-        offers = [
+    def _offer(self, parent: int) -> Offer:
+        """From the candidate whose helpful lines would add most to this one."""
+        added, effect = self.credit.added, self.credit.effect
+        own = set(added(parent))
+        offers = (
             Offer(
-                v, [x for x in self.credit.added(v) if x not in own and self.credit.effect(x) > 0]
+                version, [line for line in added(version) if line not in own and effect(line) > 0]
             )
-            for v in self.ranked()
-        ]
-        return max(offers, key=lambda offer: sum(map(self.credit.effect, offer.lines)))
+            for version in self.ranked()
+        )
+        return max(offers, key=lambda offer: sum(map(effect, offer.lines)))
 
     def _targets(self, child: Child) -> list[Sample]:
         """The examples that its changes are most about, or else those that prompted them."""
         changed = set(self.credit.added(child.version)) - set(self.credit.added(child.parent))
         votes = Counter(ref for line in changed for ref in self.credit.scopes.examples(line))
-        refs = sorted(votes)
-        self.lab.rng.shuffle(refs)
-        refs.sort(key=votes.__getitem__, reverse=True)
-        return [*(self.lab.samples[ref] for ref in refs), *child.minibatch][:_TARGETED]
+        about = sorted(self._shuffled(votes), key=lambda sample: -votes[sample.ref])
+        return [*about, *child.minibatch][:_TARGETED]
+
+    def _lacks_failures(self, version: int) -> bool:
+        failures = sum(score < 1 for score in self.lab.scores(version).values())
+        enough_looks = 2 * self.plan.minibatch if failures else _PROOF_OF_PERFECTION
+        looks = len(self.lab.results[version])
+        return failures < _ENOUGH_FAILURES and looks < min(enough_looks, len(self.samples))
+
+    def _shuffled(self, refs: Iterable[Ref]) -> list[Sample]:
+        """In an order that the seed decides, not the order in which answers arrived."""
+        samples = sorted((self.lab.samples[ref] for ref in refs), key=lambda s: (s.split, s.index))
+        self.lab.rng.shuffle(samples)
+        return samples
 
     def _trust(self, line: str) -> tuple[bool, float]:
         """A general line that helped at first may hold a better prompt back, so it is in doubt."""

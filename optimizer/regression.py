@@ -36,10 +36,11 @@ class Regression:
         shrinkage, solution = np.array(self._shrinkage), np.array(self._solution)
 
         def by_feature(by_row: Vector) -> Vector:
-            return np.bincount(columns, by_row[rows]).astype(float)
+            return np.asarray(np.bincount(columns, by_row[rows]), float)
 
         def curvature(vector: Vector) -> Vector:
-            return by_feature(np.bincount(rows, vector[columns]).astype(float)) + shrinkage * vector
+            predicted = np.asarray(np.bincount(rows, vector[columns]), float)
+            return np.asarray(by_feature(predicted) + shrinkage * vector)
 
         scale = np.bincount(columns) + shrinkage
         residual = by_feature(np.array(self._scores)) - curvature(solution)

@@ -2,28 +2,26 @@
 
 import asyncio
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, replace
 from random import Random
 from typing import TYPE_CHECKING
 
 from promptstem.optimizer.bench import Bench
-from promptstem.optimizer.budget import Spend
-from promptstem.optimizer.history import read_run
 from promptstem.optimizer.job import Job
 from promptstem.optimizer.lab import Lab
 from promptstem.optimizer.opening import Ready, get_ready, open_lab, served
 from promptstem.optimizer.plan import examples_to_test
 from promptstem.optimizer.replies import ModelUnavailable
+from promptstem.optimizer.report import Optimized, read_report
 from promptstem.optimizer.results import check_some_scored, standing_results
 from promptstem.registry.api import Registry
-from promptstem.registry.comparison import Comparison
-from promptstem.registry.errors import PromptstemError
+from promptstem.registry.errors import Conflict, PromptstemError
 from promptstem.registry.evaluations import start_trial
-from promptstem.registry.events.runs import RunFinished, WinnerNamed
+from promptstem.registry.events.runs import RunFinished, RunStarted, WinnerNamed
 from promptstem.registry.evidence import gather_evidence, steering_inputs
-from promptstem.registry.examples import MUST_PASS, Example
-from promptstem.registry.promotion.decision import Decision, Refused
-from promptstem.registry.stats import Gain, smallest_gain
+from promptstem.registry.examples import MUST_PASS
+from promptstem.registry.promotion.decision import Refused
+from promptstem.registry.stats import smallest_gain
 from promptstem.registry.storage.log import find_last
 from promptstem.registry.versions import load_version
 
@@ -31,53 +29,44 @@ if TYPE_CHECKING:
     from promptstem.registry.storage.transaction import Transaction
 
 
-@dataclass(frozen=True)
-class Setback:
-    """A held-out example on which the winner scored less than the baseline."""
-
-    example: Example
-    before: float
-    after: float
-    feedback: str | None
-
-
-@dataclass(frozen=True, kw_only=True)
-class Optimized:
-    """`winner` is the seed if nothing beat it. `gain` is held out, and shown if `low` is over 0."""
-
-    run: int
-    name: str
-    seed: int
-    winner: int
-    baseline: int
-    gain: Gain
-    comparison: Comparison | None
-    worse: tuple[Setback, ...]
-    reason: str  # why the search ended
-    spent: Spend
-    spent_by_model: dict[str, Spend]
-    promoted: bool
-    decision: Decision | None
-
-
 async def run_optimization(
     registry: Registry, job: Job, *, env: str, promote: bool, resume: bool
 ) -> Optimized:
-    ready = await asyncio.to_thread(get_ready, registry, job, env, resume)
-    async with Bench(job, ready.requests) as bench:
+    # A run may be killed just after its last event, so resuming a finished one reports it again.
+    if resume and (run := await asyncio.to_thread(_finished_run, registry, job.task.prompt)):
+        job.progress(f"Run {run} had already finished.")
+    else:
+        ready = await asyncio.to_thread(get_ready, registry, job, env, resume)
+        run = await _drive(registry, ready, env)
+    report = await asyncio.to_thread(read_report, registry, run)
+    if promote and report.winner != report.seed:
+        return await asyncio.to_thread(_promote, registry, job, report, env)
+    return report
+
+
+def _finished_run(registry: Registry, name: str) -> int | None:
+    with registry.read() as db:
+        started = find_last(db, RunStarted, prompt=name)
+        finished = find_last(db, RunFinished, run=started.event.run) if started else None
+    return finished.event.run if finished else None
+
+
+async def _drive(registry: Registry, ready: Ready, env: str) -> int:
+    async with Bench(ready.job, ready.requests) as bench:
         lab = await asyncio.to_thread(open_lab, registry, ready, bench)
         run = lab.recorder.run
-        job.progress(f"Run {run} {'goes on' if resume else 'starts'} from {ready.seed}.")
+        ready.job.progress(
+            f"Run {run} {'goes on' if ready.resumes else 'starts'} from {ready.seed}."
+        )
         try:
-            named = await _find_winner(lab, ready, env)
-            await _test(lab, named, env)
+            await _test(lab, await _find_winner(lab, ready, env), env)
         except BaseException as error:
             await _record_interruption(lab, error)
             if isinstance(error, ModelUnavailable):
                 advice = f"Run {run} has stopped. Put that right, and go on with --resume."
                 raise ModelUnavailable(f"{error}\n{advice}") from None
             raise
-    return await asyncio.to_thread(_conclude, registry, lab, env if promote else None)
+    return run
 
 
 async def _find_winner(lab: Lab, ready: Ready, env: str) -> WinnerNamed:
@@ -149,40 +138,13 @@ async def _record_interruption(lab: Lab, error: BaseException) -> None:
         await lab.recorder.interrupted(reason)
 
 
-def _conclude(registry: Registry, lab: Lab, env: str | None) -> Optimized:
-    run = read_run(registry, lab.recorder.run)
-    assert run.winner
-    assert run.baseline
-    decision = None
-    if env and run.winner != run.seed:
-        try:
-            decision = registry.promote(run.prompt, run.winner, env=env)
-        except Refused as refusal:
-            decision = refusal.decision
-    unknown = Gain() if run.winner in (run.seed, run.baseline) else Gain(0.0, -1.0, 1.0)
-    return Optimized(
-        run=run.run,
-        name=run.prompt,
-        seed=run.seed,
-        winner=run.winner,
-        baseline=run.baseline,
-        gain=run.comparison.gain if run.comparison else unknown,
-        comparison=run.comparison,
-        worse=_setbacks(lab, run.winner, run.baseline),
-        reason=run.reason or "",
-        spent=run.spent,
-        spent_by_model=run.spent_by_model,
-        promoted=bool(decision and decision.promoted),
-        decision=decision,
-    )
-
-
-def _setbacks(lab: Lab, winner: int, baseline: int) -> tuple[Setback, ...]:
-    held_out = lab.ground.splits["test"]
-    before, after = lab.scores(baseline, held_out), lab.scores(winner, held_out)
-    worse = [
-        Setback(lab.samples[ref].example, before[ref], score, lab.results[winner][ref].feedback)
-        for ref, score in after.items()
-        if score < before.get(ref, 0)
-    ]
-    return tuple(sorted(worse, key=lambda setback: setback.after - setback.before))
+def _promote(registry: Registry, job: Job, report: Optimized, env: str) -> Optimized:
+    """The run is complete whatever the answer."""
+    try:
+        decision = registry.promote(report.name, report.winner, env=env)
+    except Refused as refusal:
+        return replace(report, decision=refusal.decision)
+    except Conflict as conflict:
+        job.progress(f"The winner was not promoted. {conflict}")
+        return report
+    return replace(report, promoted=decision.promoted, decision=decision)

@@ -19,6 +19,7 @@ class Sample:
     example: Example
     stored: ExampleRef
     split: Split
+    index: int  # within its split
 
     @property
     def ref(self) -> Ref:
@@ -26,7 +27,7 @@ class Sample:
 
 
 def store_samples(tx: "Transaction", examples: Iterable[Example], split: Split) -> list[Sample]:
-    return [Sample(example, put_example(tx, example), split) for example in examples]
+    return [Sample(each, put_example(tx, each), split, n) for n, each in enumerate(examples)]
 
 
 class Deck:

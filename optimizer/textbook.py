@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from promptstem.optimizer.budget import Work
+from promptstem.optimizer.budget import Meter, Work
 from promptstem.optimizer.caller import together
 from promptstem.optimizer.dataset import Dataset
 from promptstem.optimizer.lab import Child, Lab
@@ -37,7 +37,7 @@ async def search(lab: Lab, plan: Plan) -> int:
     return _leader(lab)[0]
 
 
-def plan(settings: Search, dataset: Dataset, _: float) -> Plan:
+def plan(settings: Search, dataset: Dataset, _: Meter) -> Plan:
     minibatch = min(settings.minibatch or _MINIBATCH, len(dataset.train or dataset.validation))
     validation = len(dataset.validation or dataset.train)
     return Plan(

@@ -89,3 +89,9 @@ def test_a_call_waits_for_those_in_flight_before_it_is_refused():
 
     with pytest.raises(OutOfBudget):
         asyncio.run(spend())
+
+
+def test_plans_leave_room_for_the_most_that_the_last_call_can_cost():
+    meter = Meter(Budget(cost=100), 1, {"task": 20})
+    meter.charge(Charge("task", "model", 1, answered=True))
+    assert meter.rollouts_in(meter.share_left()) == 80

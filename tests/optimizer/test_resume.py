@@ -113,12 +113,12 @@ def test_resuming_after_a_change_is_refused_by_name(models, change, named):
     assert models.calls() == calls
 
 
-def test_only_an_unfinished_run_can_be_resumed(models):
+def test_resuming_never_starts_a_run_and_reports_a_finished_one_again(models):
     with pytest.raises(NotFound, match="no run to resume"):
         models.optimize(resume=True)
-    models.optimize()
-    with pytest.raises(Conflict, match="has finished"):
-        models.optimize(resume=True)
+    finished = models.optimize()
+    assert models.optimize(resume=True) == finished
+    assert models.calls() == finished.spent.calls
 
 
 def test_two_processes_cannot_drive_one_run(models):

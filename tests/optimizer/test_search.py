@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from promptstem import Client, InvalidInput
+import promptstem
+from promptstem import Client, InvalidInput, Registry
 from promptstem.optimizer.history import read_run
 from promptstem.optimizer.regression import Regression
 from promptstem.optimizer.selection import pareto, pareto_front
@@ -30,6 +31,17 @@ def test_the_whole_path_from_add_to_rollback(registry, simulate, cli):
     registry.rollback("planner")
     assert registry.get("planner").text == SEED_TEXT
     registry.verify()
+
+
+def test_the_same_seed_gives_the_same_winner_however_the_answers_are_timed(simulate):
+    def winner(file, latency):
+        with Registry(file) as registry:
+            simulate(registry, budget=170, latency=latency)
+            return registry.get(
+                "planner", promptstem.optimize("task.toml", registry=registry).winner
+            )
+
+    assert winner("one.db", 0).text == winner("other.db", 0.002).text != SEED_TEXT
 
 
 def test_a_real_gain_is_found_and_promoted(either):
@@ -154,3 +166,11 @@ def test_the_regression_agrees_with_the_closed_form():
     exact = np.linalg.solve(rows.T @ rows + 2 * np.eye(9), rows.T @ scores)
     found = regression.solve()
     assert [found["x", column] for column in range(9)] == pytest.approx(exact, abs=1e-4)
+
+
+def test_a_canary_in_the_way_does_not_fail_a_run_that_completed(models):
+    trial = models.registry.add("qa", f"Hello. {models.seed}").version
+    models.registry.promote("qa", trial, canary=10)
+    messages = []
+    assert not models.optimize(promote=True, progress=messages.append).promoted
+    assert "is on trial" in messages[-1]
