@@ -7,7 +7,7 @@ from itertools import count
 from promptstem.registry.tracing.tree import Node
 
 _ROW_HEIGHT = 48  # as in the stylesheet
-_LANE_WIDTH = 20
+_LANE_WIDTH = 18
 _MARGIN = 14
 _WIDEST = 180  # of all lanes together
 

@@ -19,7 +19,7 @@ _STEPS = 15
 _ENTRIES = 50
 _NODES = 50
 _MOST_NODES = 400
-_IN_SIDEBAR = 5
+_IN_SIDEBAR = 6
 
 
 @router.get("/")
@@ -35,6 +35,8 @@ def prompt(
     request: Request, registry: AsReader, subject: InPath, page: int = 1, saved: str = ""
 ) -> Response:
     lines = registry.blame(subject.name, subject.number)
+    nodes = registry.tree(subject.name, limit=_IN_SIDEBAR).nodes
+    latest = [node for node in nodes if node.serves or node in nodes[-_IN_SIDEBAR:]]
     with registry.read() as db:
         standings = [read_standing(db, move) for move in subject.moves.values()]
     return render(
@@ -44,7 +46,7 @@ def prompt(
         page=paginate(lines, page, _LINES, lambda line: text_weight(line.text)),
         standings=standings,
         saved=saved,
-        graph=lay_out(registry.tree(subject.name, limit=_IN_SIDEBAR).nodes, subject.number),
+        graph=lay_out(latest, subject.number),
         entries=registry.log(subject.name, limit=_IN_SIDEBAR),
     )
 

@@ -35,6 +35,8 @@ _templates.filters |= {
     "shade": formatting.shade,
     "split_variables": formatting.split_variables,
 }
+# Compiled now, so that the first visit to a page is as quick as the second.
+_compiled = {name: _templates.get_template(name) for name in _templates.list_templates()}
 
 
 def render(request: Request, template: str, status: int = 200, /, **values: Any) -> HTMLResponse:
@@ -42,5 +44,5 @@ def render(request: Request, template: str, status: int = 200, /, **values: Any)
         """This page, with other values in its query."""
         return f"?{urlencode({**request.query_params, **changes})}"
 
-    page = _templates.get_template(template)
-    return HTMLResponse(page.render(token=request.state.token, here=here, **values), status)
+    page = _compiled[template].render(token=request.state.token, here=here, **values)
+    return HTMLResponse(page, status)

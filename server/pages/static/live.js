@@ -1,7 +1,7 @@
 // Keeps an unfinished run's page up to date. The page is patched and not replaced, so that focus,
 // selection, scrolling and whatever the reader has opened all stay as they are.
 
-const PAUSE_MILLISECONDS = 1500;
+const SHORTEST_PAUSE = 1500; // in milliseconds
 
 const run = document.getElementById("run");
 
@@ -43,8 +43,12 @@ async function refresh() {
   patch(run, page.getElementById("run"));
 }
 
+let pause = SHORTEST_PAUSE;
 while ("live" in run.dataset) {
-  await new Promise((resume) => setTimeout(resume, PAUSE_MILLISECONDS));
+  await new Promise((resume) => setTimeout(resume, pause));
   if (document.hidden || !document.getElementById("follow").checked) continue;
+  const started = performance.now();
   await refresh().catch(() => document.getElementById("stale").removeAttribute("hidden"));
+  // A long run is slow to read, and watching it must not keep the server busy.
+  pause = Math.max(SHORTEST_PAUSE, 5 * (performance.now() - started));
 }
