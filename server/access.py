@@ -11,7 +11,7 @@ from typing import Annotated, Any
 from fastapi import Depends, Request
 
 from promptstem.registry.api import Registry
-from promptstem.registry.errors import Forbidden
+from promptstem.registry.errors import Forbidden, Unavailable
 from promptstem.registry.events.access import Role
 from promptstem.registry.tokens import MAX_LAG_SECONDS, Token, digest
 from promptstem.server.errors import Unidentified
@@ -45,7 +45,11 @@ async def find_token(request: Request, secret: str) -> Token:
     watcher, key = watcher_of(request), digest(secret)
     # A token that is not known may have been made a moment ago.
     exact = key not in watcher.tokens or "no-cache" in request.headers.get("cache-control", "")
-    await watcher.catch_up(0 if exact else MAX_LAG_SECONDS)
+    try:
+        await watcher.catch_up(0 if exact else MAX_LAG_SECONDS)
+    except Unavailable:
+        # The cause names the database, and we do not yet know who is asking.
+        raise Unavailable("The server cannot use its database. Its log says why.") from None
     if token := watcher.tokens.get(key):
         return token
     raise Unidentified("The token is wrong or was revoked. `promptstem token create` makes one.")

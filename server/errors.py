@@ -3,7 +3,6 @@
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from http import HTTPStatus
 
 import msgspec
 from fastapi import FastAPI, Request, Response
@@ -76,8 +75,9 @@ def _describe(error: Exception) -> tuple[int, Problem, Mapping[str, str]]:
             where = ".".join(map(str, fault["loc"]))
             return 400, Problem("InvalidInput", f"{where}: {fault['msg']}."), {}
         case HTTPException(status_code=status):
-            name = "NotFound" if status == HTTPStatus.NOT_FOUND else "InvalidInput"
-            return status, Problem(name, f"{error.detail.rstrip('.')}."), error.headers or {}
+            # Never NotFound, which would tell a client to stop serving a prompt.
+            message = f"{error.detail.rstrip('.')}. Check the request and its address."
+            return status, Problem("InvalidInput", message), error.headers or {}
     kind = next((kind for kind in _STATUSES if isinstance(error, kind)), InvalidInput)
     decision = error.decision if isinstance(error, Refused) else None
     return _STATUSES[kind], Problem(kind.__name__, str(error), decision), {}

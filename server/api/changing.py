@@ -9,13 +9,10 @@ from promptstem.registry.names import PRODUCTION, check_name
 from promptstem.registry.promotion.decision import Decision
 from promptstem.registry.promotion.retreat import Retreat
 from promptstem.registry.publishing import Published, publish, raise_refusal
-from promptstem.registry.templates import Template
 from promptstem.server.access import AsAdmin, AsEditor, AsReader, AsReleaser, Caller
-from promptstem.server.api.common import Body, Name, api_router
+from promptstem.server.api.common import Body, Environments, Name, Template, Texts, api_router
 
 router = api_router("Changing")
-
-MAX_ENVIRONMENTS = 50  # in one request
 
 
 class Addition(Body):
@@ -23,9 +20,9 @@ class Addition(Body):
     message: str | None = None
     parent: int | None = None
     config: dict[str, Any] | None = None
-    variables: list[str] | None = None
+    variables: Texts | None = None
     defaults: dict[str, Any] | None = None
-    promote: list[str] = Field([], max_length=MAX_ENVIRONMENTS, description="Environments.")
+    promote: Environments = Field([], description="Where to serve it.")
 
 
 class Move(Body):
@@ -36,7 +33,7 @@ class Move(Body):
 class Promotion(Move):
     version: int | None = Field(None, description="Default: the best on held-out evidence.")
     canary: float | None = None
-    waive: list[str] = Field([], description="Rules to lift. Needs a `reason`.")
+    waive: Texts = Field([], description="Rules to lift. Needs a `reason`.")
     reason: str | None = None
     create: bool = False
     dry_run: bool = False

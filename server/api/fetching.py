@@ -1,9 +1,10 @@
 """What applications call. Until the log grows, the answers come from memory."""
 
 from fastapi import Request, Response
+from pydantic import BaseModel, Field
 
 from promptstem.registry.names import PRODUCTION
-from promptstem.registry.outcomes.report import Report
+from promptstem.registry.outcomes.report import MAX_OUTCOMES, Outcome, Report
 from promptstem.registry.serving import Serving, read_serving
 from promptstem.registry.times import parse_moment
 from promptstem.registry.versions import Version, load_version
@@ -11,6 +12,11 @@ from promptstem.server.access import AsReader, watcher_of
 from promptstem.server.api.common import NOT_MODIFIED, Name, api_router, respond
 
 router = api_router("Fetching")
+
+
+class Outcomes(BaseModel):
+    id: str = Field(description="32 random hexadecimal digits.")
+    outcomes: list[Outcome] = Field(max_length=MAX_OUTCOMES)
 
 
 @router.get("/prompts/{name:path}", response_model=Version, responses=NOT_MODIFIED)
@@ -47,6 +53,6 @@ async def show(request: Request, name: Name, version: int) -> Response:
 
 
 @router.post("/outcomes", status_code=204)
-def report(registry: AsReader, report: Report) -> None:
+def report(registry: AsReader, body: Outcomes) -> None:
     """Record how served versions did. A report sent again with the same `id` counts once."""
-    registry.report(report)
+    registry.report(Report(body.id, tuple(body.outcomes)))

@@ -14,17 +14,22 @@ from promptstem.registry.promotion.retreat import withdraw
 from promptstem.registry.publishing import promote_everywhere, publish, raise_refusal
 from promptstem.registry.serving import served_number
 from promptstem.registry.tags import set_tags
-from promptstem.registry.templates import Template
 from promptstem.registry.times import parse_moment
 from promptstem.server.access import AsEditor, AsReader, AsReleaser, Caller, watcher_of
 from promptstem.server.api import langfuse_shapes as shapes
-from promptstem.server.api.changing import MAX_ENVIRONMENTS
-from promptstem.server.api.common import NOT_MODIFIED, Name, api_router, respond
+from promptstem.server.api.common import (
+    NOT_MODIFIED,
+    Environments,
+    Name,
+    Template,
+    Texts,
+    api_router,
+    respond,
+)
 from promptstem.server.api.langfuse_shapes import LATEST, Json, Search
 
 router = api_router("Langfuse's protocol", "/api/public")
 
-Labels = Annotated[list[str], Field(max_length=MAX_ENVIRONMENTS)]
 Limit = Annotated[int, Query(ge=1, le=100)]
 
 
@@ -32,14 +37,14 @@ class NewPrompt(BaseModel):
     name: str
     prompt: Template
     config: dict[str, Any] | None = None
-    labels: Labels | None = None
-    tags: Annotated[list[str], Field(max_length=200)] | None = None
+    labels: Environments | None = None
+    tags: Annotated[Texts, Field(max_length=200)] | None = None
     message: str | None = Field(None, alias="commitMessage")
 
 
 class LabelChange(BaseModel):
-    new: Labels | None = Field(None, alias="newLabels")
-    remove: Labels | None = Field(None, alias="removeLabels")
+    new: Environments | None = Field(None, alias="newLabels")
+    remove: Environments | None = Field(None, alias="removeLabels")
 
 
 async def _search(

@@ -1,10 +1,9 @@
-import hmac
 import json
 import time
-from base64 import b64decode, b64encode
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from openai import OpenAI
 
 from promptstem import InvalidInput, Registry
 from promptstem.registry import webhooks
@@ -36,10 +35,9 @@ def test_moves_since_it_was_added_arrive_signed_and_in_order(server, start_recei
     assert delivered(server.registry)
     expected = [("prompt.promoted", 2), ("prompt.rolled_back", 1), ("prompt.withdrawn", None)]
     assert moves(receiver) == expected
-    for headers, body in receiver.requests:
-        signed = f"{headers['webhook-id']}.{headers['webhook-timestamp']}.".encode() + body
-        signature = hmac.digest(b64decode(secret.removeprefix("whsec_")), signed, "sha256")
-        assert headers["webhook-signature"] == f"v1,{b64encode(signature).decode()}"
+    with OpenAI(api_key="unused") as sdk:  # it holds a verifier of Standard Webhooks
+        for headers, body in receiver.requests:
+            sdk.webhooks.verify_signature(body, dict(headers), secret=secret)
     assert len({headers["webhook-id"] for headers, _ in receiver.requests}) == 3
 
 
