@@ -6,6 +6,7 @@ Nearly all the rest of them are rejected candidates. The other half are spread o
 
 import random
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from promptstem import Example, Registry
 from promptstem.registry.authoring import create_version
@@ -95,9 +96,21 @@ class Writer:
         return written
 
 
-def build(path: Path, versions: int = 100_000, seed: int = 0) -> Registry:
+def large_registry(versions: int) -> str:
+    """Its location. It takes minutes to write, so it is kept in `build/` for the next benchmark."""
+    path = Path(__file__).parent.parent / "build" / f"history-{versions}.db"
+    if not path.exists():
+        path.parent.mkdir(exist_ok=True)
+        with TemporaryDirectory(dir=path.parent) as folder:
+            with Registry(Path(folder, path.name), actor="benchmark") as registry:
+                _write(registry, versions)
+            Path(registry.location).rename(path)
+    return str(path)
+
+
+def _write(registry: Registry, versions: int) -> None:
     """The log gets a little over ten events for each version."""
-    writer, registry = Writer(seed), Registry(path, actor="benchmark")
+    writer = Writer(seed=0)
     _write_planner(writer, registry, versions // 2)
     for count in range(OTHER_PROMPTS):
         name = f"team/prompt-{count}"
@@ -107,7 +120,6 @@ def build(path: Path, versions: int = 100_000, seed: int = 0) -> Registry:
             rejected = versions // 2 // OTHER_PROMPTS - 10
             writer.search(tx, name, 10, writer.examples(tx, 100), rejected)
             tx.append(runs.RunFinished(name, writer.run, 10))
-    return registry
 
 
 def _write_planner(writer: Writer, registry: Registry, versions: int) -> None:
