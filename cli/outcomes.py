@@ -8,9 +8,9 @@ import click
 from promptstem.cli.common import json_option, open_registry, show, table
 from promptstem.registry.errors import InvalidInput, NotFound
 from promptstem.registry.names import parse_reference
-from promptstem.registry.outcomes.failures import BELOW, LIMIT, as_row, failures
-from promptstem.registry.outcomes.reading import Selection, VersionOutcomes, summarize
-from promptstem.registry.times import format_moment, parse_moment
+from promptstem.registry.outcomes.failures import BELOW, LIMIT, as_row
+from promptstem.registry.outcomes.reading import VersionOutcomes
+from promptstem.registry.times import format_moment
 
 reference_argument = click.argument("reference", metavar="NAME[@N]")
 env_option = click.option("--env", help="Only this environment.")
@@ -31,9 +31,7 @@ def outcomes() -> None:
 @json_option
 def show_outcomes(reference: str, env: str | None, since: str | None) -> None:
     """Show each version's mean score, and the evidence on any canary."""
-    selection = Selection(*parse_reference(reference), env, parse_moment(since))
-    with open_registry().read() as db:
-        summary = summarize(db, selection)
+    summary = open_registry().outcomes(*parse_reference(reference), env=env, since=since)
     header = ["version", "environment", "outcomes", "scored", "mean", "last"]
     rows = [_row(summary.name, each) for each in summary.versions]
     nothing = [f"There are no such outcomes of {reference}. `Client.report` records them."]
@@ -55,9 +53,9 @@ def export(
     """Write low-scoring outcomes to a new JSON Lines file of examples for `optimize`."""
     if file.suffix.lower() != ".jsonl":
         raise InvalidInput(f"Examples are written as JSON Lines. End {file} with .jsonl.")
-    selection = Selection(*parse_reference(reference), env, parse_moment(since))
-    with open_registry().read() as db:
-        examples = failures(db, selection, below, limit)
+    examples = open_registry().failures(
+        *parse_reference(reference), env=env, since=since, below=below, limit=limit
+    )
     if not examples:
         raise NotFound(
             f"No such outcome of {reference} scored below {below:g} and has inputs. "

@@ -67,11 +67,12 @@ async def evaluate_async(
 
 
 def _blocking(function: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, T]:
-    @wraps(function, assigned=("__doc__", "__module__"))
+    @wraps(function)
     def call(*arguments: P.args, **options: P.kwargs) -> T:
         wait_for = _on_another_thread if _loop_is_running() else asyncio.run
         return wait_for(function(*arguments, **options))
 
+    call.__name__ = call.__qualname__ = function.__name__.removesuffix("_async")
     return call
 
 

@@ -6,13 +6,14 @@ from dataclasses import dataclass, replace
 from itertools import count, pairwise
 from random import Random
 
-from promptstem.optimizer.dataset import group_by_inputs, plain, split_entries
+from promptstem.optimizer.dataset import group_by_inputs, split_entries
 from promptstem.optimizer.fields import Entry, read_entries
 from promptstem.optimizer.task import Task
 from promptstem.optimizer.unsolved import Unsolved, find_unsolved
 from promptstem.registry.api import Registry
 from promptstem.registry.content import Content
 from promptstem.registry.errors import NotFound
+from promptstem.registry.likeness import plain
 from promptstem.registry.stats import smallest_gain
 from promptstem.registry.storage.drivers import NoRegistry
 from promptstem.registry.storage.location import is_server

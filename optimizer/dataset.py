@@ -1,8 +1,6 @@
 """Splits examples into those that a search may see and those that are held out as evidence."""
 
 import hashlib
-import json
-import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
@@ -12,10 +10,10 @@ from promptstem.optimizer.fields import SOURCES, Entry, is_blank, note_on, read_
 from promptstem.optimizer.task import Task
 from promptstem.registry.errors import InvalidInput
 from promptstem.registry.examples import MUST_PASS, Example, Split
+from promptstem.registry.likeness import plain, sorted_json
 from promptstem.registry.storable import check_storable
 
 _SPLIT_BY_QUARTER: tuple[Split, ...] = ("test", "validation", "train", "train")
-_as_json = json.JSONEncoder(ensure_ascii=False, sort_keys=True).encode
 
 
 @dataclass(frozen=True)
@@ -101,13 +99,7 @@ def inputs_key(inputs: dict[str, Any]) -> bytes:
     It decides the splits, so a change to it would move every user's examples.
     """
     fields = [(plain(name), plain(value)) for name, value in inputs.items() if not is_blank(value)]
-    return hashlib.sha256(_as_json(sorted(fields)).encode()).digest()
-
-
-def plain(value: Any) -> str:
-    """A value without letter case or spacing, the same from JSON as from a table's cell."""
-    text = value if isinstance(value, str) else _as_json(value)
-    return "".join(unicodedata.normalize("NFKC", text).casefold().split())
+    return hashlib.sha256(sorted_json(sorted(fields)).encode()).digest()
 
 
 def _choose_split(key: bytes, twins: list[Entry], given: set[str]) -> Split:
@@ -131,7 +123,7 @@ def _without_repeats(twins: list[Entry], split: Split) -> tuple[list[Example], l
         wanted = [entry for entry in twins if MUST_PASS in entry.example.tags] or twins[:1]
     kept: dict[str, Entry] = {}
     for entry in wanted:
-        kept.setdefault(_as_json(vars(entry.example)), entry)
+        kept.setdefault(sorted_json(vars(entry.example)), entry)
     kept_ids = set(map(id, kept.values()))
     repeats = [entry for entry in twins if id(entry) not in kept_ids]
     return [entry.example for entry in kept.values()], repeats

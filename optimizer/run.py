@@ -87,8 +87,8 @@ async def _find_winner(lab: Lab, ready: Ready, env: str) -> WinnerNamed:
 
 def _name_winner(tx: "Transaction", lab: Lab, winner: int, env: str) -> WinnerNamed:
     name, held_out = lab.recorder.name, lab.ground.splits["test"]
-    steered = steering_inputs(tx, name, winner)
-    steered |= steering_inputs(tx, name, served(tx, name, env) or lab.seed)
+    rivals = {winner, served(tx, name, env) or lab.seed}
+    steered = steering_inputs(tx, name, rivals, (sample.stored for sample in held_out))
     fair = [sample for sample in held_out if sample.stored.inputs not in steered]
     # Files are often sorted by label, so the first rows would be no fair sample.
     Random(0).shuffle(fair)

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from promptstem.optimizer.dataset import inputs_key, plain
+from promptstem.optimizer.dataset import inputs_key
 from promptstem.optimizer.fields import Entry
 from promptstem.registry.evaluations import load_examples
 from promptstem.registry.examples import Example
+from promptstem.registry.likeness import plain
 from promptstem.registry.storage.blobs import load_all
 from promptstem.registry.storage.database import Reader
 from promptstem.registry.storage.log import read_positions

@@ -10,8 +10,11 @@ from typing import TYPE_CHECKING, Any, Self
 
 from promptstem.registry import authoring, serving
 from promptstem.registry.authoring import Added, Draft
+from promptstem.registry.examples import Example
 from promptstem.registry.files import read_toml
 from promptstem.registry.names import PRODUCTION, check_label, check_name
+from promptstem.registry.outcomes.failures import BELOW, LIMIT, failures
+from promptstem.registry.outcomes.reading import Selection, Summary, summarize
 from promptstem.registry.promotion import governance, retreat
 from promptstem.registry.promotion.cases import read_policy
 from promptstem.registry.promotion.decision import Decision, Refused
@@ -245,6 +248,32 @@ class Registry(DatabaseSource):
     def tree(self, name: str, *, all: bool = False, limit: int = 200) -> Tree:
         with self.read() as db:
             return tree.read_tree(db, name, all=all, limit=limit)
+
+    def outcomes(
+        self,
+        name: str,
+        version: int | None = None,
+        *,
+        env: str | None = None,
+        since: datetime | str | None = None,
+    ) -> Summary:
+        """How each version did in use, and the evidence on any canary."""
+        with self.read() as db:
+            return summarize(db, Selection(name, version, env, parse_moment(since)))
+
+    def failures(
+        self,
+        name: str,
+        version: int | None = None,
+        *,
+        env: str | None = None,
+        since: datetime | str | None = None,
+        below: float = BELOW,
+        limit: int = LIMIT,
+    ) -> list[Example]:
+        """The newest low-scoring outcomes, as examples for `optimize`."""
+        with self.read() as db:
+            return failures(db, Selection(name, version, env, parse_moment(since)), below, limit)
 
     def verify(self) -> "Verified":
         from promptstem.registry.storage.audit import verify

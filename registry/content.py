@@ -78,6 +78,10 @@ class Content:
             "config": dict(sorted(self.config.items())),
         }
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A prompt is pickled on its way to a worker, and a compiled template cannot be."""
+        return {name: value for name, value in vars(self).items() if name != "_compiled"}
+
     @cached_property
     def _compiled(self) -> Callable[[Values], Any]:
         return compile_template(self.template, frozenset(self.variables))

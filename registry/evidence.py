@@ -1,8 +1,12 @@
 """Gathering the held-out evidence for one version against another."""
 
+from collections.abc import Iterable
+from itertools import takewhile
+
 from promptstem.registry.comparison import Evidence, Result
 from promptstem.registry.evaluations import Score, first_scores, load_examples
-from promptstem.registry.events.evidence import TrialStarted
+from promptstem.registry.events.evidence import ExampleRef, TrialStarted
+from promptstem.registry.likeness import alike
 from promptstem.registry.refs import Ref
 from promptstem.registry.storage.database import Reader
 from promptstem.registry.storage.log import find_all, find_last
@@ -15,12 +19,9 @@ def gather_evidence(db: Reader, name: str, version: int, baseline: int | None) -
     if found is None:
         return Evidence()
     trial = found.event
-    steered = steering_inputs(db, name, version)
+    steered = steering_inputs(db, name, {version, baseline or version}, trial.examples)
     ours = first_scores(db, name, version, trial.setup)
-    theirs: dict[Ref, Score] = {}
-    if baseline:
-        steered |= steering_inputs(db, name, baseline)
-        theirs = first_scores(db, name, baseline, trial.setup)
+    theirs = first_scores(db, name, baseline, trial.setup) if baseline else {}
     fair = [ref.example for ref in trial.examples if ref.inputs not in steered]
     examples = load_examples(db, fair)
     return Evidence(
@@ -30,13 +31,16 @@ def gather_evidence(db: Reader, name: str, version: int, baseline: int | None) -
     )
 
 
-def steering_inputs(db: Reader, name: str, version: int) -> set[Ref]:
-    """The inputs that a search saw on its way to this version or to any of its ancestors."""
-    runs = set(filter(None, ancestry(db, name, version).values()))
+def steering_inputs(
+    db: Reader, name: str, versions: Iterable[int], examples: Iterable[ExampleRef]
+) -> set[Ref]:
+    """Those of the examples' inputs that a search saw on its way to any of these versions."""
+    runs = {run for version in versions for run in ancestry(db, name, version).values() if run}
     query = (
         "SELECT DISTINCT inputs FROM promptstem_evaluations WHERE split <> 'test' AND run IN (...)"
     )
-    return {inputs for (inputs,) in db.among(query, values=runs)}
+    seen = {inputs for (inputs,) in db.among(query, values=runs)}
+    return alike(db, {example.inputs for example in examples}, seen)
 
 
 def tried_versions(db: Reader, name: str) -> list[int]:
@@ -50,19 +54,16 @@ def _attempt(db: Reader, trial: TrialStarted, baseline: int | None) -> int:
     A new rubric or more examples is another attempt. A version that went on to be served is no
     longer a challenger.
     """
-    inputs = {ref.inputs for ref in trial.examples}
     query = "SELECT DISTINCT stable FROM promptstem_moves WHERE prompt = ?"
     settled = {baseline, *db.column(query, trial.prompt)} - {trial.version}
-    attempts = dict.fromkeys(
-        other.event
-        for other in find_all(db, TrialStarted, prompt=trial.prompt)
-        if other.event == trial
-        or (
-            other.event.version not in settled
-            and any(ref.inputs in inputs for ref in other.event.examples)
-        )
-    )
-    return list(attempts).index(trial) + 1
+    trials = (found.event for found in find_all(db, TrialStarted, prompt=trial.prompt))
+    earlier = {t for t in takewhile(lambda t: t != trial, trials) if t.version not in settled}
+    shared = alike(db, set().union(*map(_inputs, earlier)), _inputs(trial))
+    return 1 + sum(not shared.isdisjoint(_inputs(other)) for other in earlier)
+
+
+def _inputs(trial: TrialStarted) -> set[Ref]:
+    return {example.inputs for example in trial.examples}
 
 
 def _result(ours: Score | None, theirs: Score | None, tags: tuple[str, ...]) -> Result:

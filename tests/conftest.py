@@ -19,6 +19,7 @@ settings.load_profile("quick")
 
 def pytest_addoption(parser):
     parser.addoption("--kills", type=int, default=30, help="How many writers to kill at random.")
+    parser.addoption("--write-reference", action="store_true", help="Rewrite docs/commands.md.")
 
 
 @pytest.fixture(autouse=True)

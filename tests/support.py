@@ -29,10 +29,8 @@ def score(
 ):
     """Record a version's scores on the examples numbered from `first`."""
     tags = options.pop("tags", {})
-    examples = [
-        Example({"query": f"question {n}"}, tags=tags.get(n, ()))
-        for n in range(first, first + len(scores))
-    ]
+    inputs = options.pop("inputs", lambda n: {"query": f"question {n}"})
+    examples = [Example(inputs(n), tags=tags.get(n, ())) for n in range(first, first + len(scores))]
     with registry.write() as tx:
         refs, judge = [put_example(tx, example) for example in examples], tx.put(setup)
         if split == "test":

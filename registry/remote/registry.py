@@ -8,8 +8,10 @@ import msgspec
 from promptstem.registry.api import Registry
 from promptstem.registry.authoring import Added, Draft
 from promptstem.registry.errors import InvalidInput
+from promptstem.registry.examples import Example
 from promptstem.registry.files import read_toml
 from promptstem.registry.names import PRODUCTION
+from promptstem.registry.outcomes.reading import Summary
 from promptstem.registry.promotion.decision import Decision
 from promptstem.registry.promotion.policy import Policy, parse_policy
 from promptstem.registry.promotion.promote import Promotion
@@ -86,6 +88,12 @@ class RemoteRegistry(ServerSource, Registry):
 
     def tree(self, name: str, **options: Any) -> Tree:
         return self.ask(Tree, about("tree", name), **options)
+
+    def outcomes(self, name: str, version: int | None = None, **options: Any) -> Summary:
+        return self.ask(Summary, about("outcomes", name), version=version, **options)
+
+    def failures(self, name: str, version: int | None = None, **options: Any) -> list[Example]:
+        return self.ask(list[Example], about("failures", name), version=version, **options)
 
     def ask(self, kind: type[T], path: str, **query: Any) -> T:
         moments = {key: parse_moment(query.get(key)) for key in _MOMENTS}

@@ -1,12 +1,16 @@
 """The stored form of an event, and the hash that ties it to the one before."""
 
+from bisect import bisect
 from collections.abc import Iterator
 from hashlib import sha256
+from itertools import accumulate
 from typing import NamedTuple
 
 from promptstem.registry.storage.database import Reader
 
 GENESIS = "0" * 64
+
+_BATCH_CHARACTERS = 1_000_000
 
 
 class StoredEvent(NamedTuple):
@@ -43,12 +47,13 @@ def read_head(db: Reader) -> Head:
 
 
 def read_batches(db: Reader, after: int = 0, size: int = 2000) -> Iterator[list[StoredEvent]]:
-    """The log in order, a bounded piece at a time."""
-    columns = ", ".join(StoredEvent._fields)
-    query = f"SELECT {columns} FROM promptstem_events WHERE position > ? ORDER BY position LIMIT ?"
-    while batch := list(map(StoredEvent._make, db.rows(query, after, size))):
-        yield batch
-        after = batch[-1].position
+    """The log in order, in pieces of at most `size` events, and fewer where they are large."""
+    query = "SELECT {} FROM promptstem_events WHERE position > ? ORDER BY position LIMIT ?"
+    while lengths := db.column(query.format("length(payload)"), after, size):
+        count = bisect(list(accumulate(lengths)), _BATCH_CHARACTERS) or 1
+        rows = db.rows(query.format(", ".join(StoredEvent._fields)), after, count)
+        yield list(map(StoredEvent._make, rows))
+        after = rows[-1][0]
 
 
 def broken_link(before: Head | StoredEvent, event: StoredEvent) -> str | None:

@@ -4,7 +4,10 @@ from typing import Annotated, Any
 
 from fastapi import Depends
 
+from promptstem.registry.examples import Example
 from promptstem.registry.names import PRODUCTION
+from promptstem.registry.outcomes.failures import BELOW, LIMIT
+from promptstem.registry.outcomes.reading import Summary
 from promptstem.registry.serving import PromptSummary
 from promptstem.registry.tracing.blame import BlamedLine, LineStory
 from promptstem.registry.tracing.diff import Diff
@@ -12,7 +15,7 @@ from promptstem.registry.tracing.steps import Step
 from promptstem.registry.tracing.timeline import Entry
 from promptstem.registry.tracing.tree import Tree
 from promptstem.registry.tracing.why import Explanation
-from promptstem.server.access import AsReader
+from promptstem.server.access import AsEditor, AsReader
 from promptstem.server.api.common import Name, api_router
 
 router = api_router("Reading")
@@ -24,7 +27,14 @@ async def _subject(
     return {"name": name, "version": version, "env": env, "as_of": as_of}
 
 
+async def _selection(
+    name: Name, version: int | None = None, env: str | None = None, since: str | None = None
+) -> dict[str, Any]:
+    return {"name": name, "version": version, "env": env, "since": since}
+
+
 Subject = Annotated[dict[str, Any], Depends(_subject)]
+Selection = Annotated[dict[str, Any], Depends(_selection)]
 
 
 @router.get("/prompts")
@@ -96,3 +106,17 @@ def log(
 def tree(registry: AsReader, name: Name, all: bool = False, limit: int = 200) -> Tree:
     """The lineage: versions with their parents and scores."""
     return registry.tree(name, all=all, limit=limit)
+
+
+@router.get("/outcomes/{name:path}")
+def outcomes(registry: AsReader, selection: Selection) -> Summary:
+    """How each version did in use, and the evidence on any canary."""
+    return registry.outcomes(**selection)
+
+
+@router.get("/failures/{name:path}")
+def failures(
+    registry: AsEditor, selection: Selection, below: float = BELOW, limit: int = LIMIT
+) -> list[Example]:
+    """The newest low-scoring outcomes, as examples. An application's token may not read them."""
+    return registry.failures(**selection, below=below, limit=limit)

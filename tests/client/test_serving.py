@@ -1,5 +1,6 @@
 import asyncio
 import gc
+import pickle
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -44,6 +45,13 @@ def test_what_a_caller_changes_does_not_reach_the_next_get(registry, client):
         prompt.version = 9
     again = client.get("planner")
     assert (again.config, again.messages, again.request(query="x")) == (config, CHAT, expected)
+
+
+def test_a_prompt_can_be_sent_to_a_worker_after_it_was_rendered(local, new_client):
+    serve(local, "Plan {{query}}.")
+    prompt = new_client().get("planner")
+    rendered = prompt.render(query="a trip")
+    assert pickle.loads(pickle.dumps(prompt)).render(query="a trip") == rendered
 
 
 def test_a_prompt_makes_the_request_that_its_version_does(local, new_client):

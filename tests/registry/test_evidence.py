@@ -44,8 +44,24 @@ def test_a_missing_result_is_not_a_zero_and_can_be_filled_in(planner):
     assert (comparison.examples, comparison.gain.estimate) == (11, 0.6)
 
 
-def test_inputs_that_steered_an_ancestor_are_no_evidence(planner):
-    score(planner, 2, HIGH[:8], split="train", run=1)
+RESPELT = {
+    "the same": lambda n: {"query": f"question {n}"},
+    "other case and spacing": lambda n: {"Query": f" Question  {n}"},
+    "one more field": lambda n: {"query": f"question {n}", "language": "en"},
+    "a renamed field": lambda n: {"text": f"question {n}"},
+}
+
+
+@pytest.mark.parametrize("spelling", RESPELT)
+def test_respelling_the_examples_is_no_fresh_start(planner, spelling):
+    score(planner, 2, LOW)
+    score(planner, propose(planner, "Three."), LOW, inputs=RESPELT[spelling])
+    assert evidence(planner, 3).attempt == 2
+
+
+@pytest.mark.parametrize("spelling", RESPELT)
+def test_inputs_that_steered_an_ancestor_are_no_evidence(planner, spelling):
+    score(planner, 2, HIGH[:8], split="train", run=1, inputs=RESPELT[spelling])
     edit = planner.add("planner", "Two, edited.", parent=2).version
     score(planner, edit, HIGH)
     found = evidence(planner, edit)

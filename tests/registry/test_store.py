@@ -16,6 +16,7 @@ from sqlalchemy import create_engine
 from promptstem import InvalidInput, PromptstemError, Registry, Unavailable
 from promptstem.registry.events.base import decode
 from promptstem.registry.events.prompts import Approved
+from promptstem.registry.storage import chain
 from promptstem.registry.storage.audit import Damaged
 from promptstem.registry.storage.database import SCHEMA, SCHEMA_TABLE
 from promptstem.registry.storage.drivers import driver_for
@@ -107,6 +108,13 @@ def test_events_hold_none_of_the_users_content(history):
     with history.read() as db:
         payloads = " ".join(db.column("SELECT payload FROM promptstem_events"))
     assert not re.search("One|terse|question", payloads)
+
+
+def test_large_events_are_read_a_few_at_a_time(history, monkeypatch):
+    with history.read() as db:
+        (whole,) = chain.read_batches(db)
+        monkeypatch.setattr(chain, "_BATCH_CHARACTERS", 1)
+        assert list(chain.read_batches(db)) == [[event] for event in whole]
 
 
 def test_a_read_sees_one_snapshot(history):

@@ -28,6 +28,7 @@ def test_every_route_but_health_needs_a_token(server):
     ("enough", "too_little", "method", "path", "body"),
     [
         ("editor", "reader", "POST", "prompts/planner", {"template": "New"}),
+        ("editor", "reader", "GET", "failures/planner", None),
         (
             "releaser",
             "editor",

@@ -30,6 +30,8 @@ def test_a_server_gives_the_same_values_as_its_database(server):
     score(server.registry, 2, [1.0, 0.9] * 10)
     server.registry.promote("planner", 2)
     server.registry.set_policy("planner", {"soak": {"hours": 1}, "slices": ["short"]})
+    with Client(server.registry.location) as client:
+        client.report(client.get("planner"), score=0.0, inputs={"query": "a trip"})
 
     def read(registry):
         return [
@@ -46,6 +48,8 @@ def test_a_server_gives_the_same_values_as_its_database(server):
             registry.tree("planner", all=True),
             registry.promote("planner", 2, env="staging", dry_run=True),
             registry.add("planner", "Plan {{query}}.\nSummarize."),
+            registry.outcomes("planner", since="1h ago"),
+            registry.failures("planner", 2)[0],
             registry.changes("0-"),
         ]
 
