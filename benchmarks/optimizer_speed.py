@@ -32,9 +32,9 @@ LATENCY, CONCURRENCY = 0.05, 16
 # From optimizer_quality.py: gepa's best configuration, and the share of its cost that matches it.
 MATCHES = {
     "blog": ("current_best, minibatch 5", 1 / 3),
-    "large": ("current_best, minibatch 20", 1 / 4),
-    "noisy": ("current_best, minibatch 20", 1 / 4),
-    "trap": ("current_best, minibatch 20", 1 / 4),
+    "large": ("current_best, minibatch 5", 1 / 4),
+    "noisy": ("current_best, minibatch 10", 1 / 4),
+    "trap": ("current_best, minibatch 10", 1 / 4),
 }
 
 
