@@ -29,11 +29,11 @@ class Comparison:
 
 @dataclass(frozen=True)
 class Evidence:
-    """A version's latest trial. `attempt` counts the challengers tried on these examples."""
+    """One trial of a version. `attempt` counts the challengers tried on these examples."""
 
     results: tuple[Result, ...] = ()
     attempt: int = 1
-    steered: int = 0  # examples left out, because a search saw them
+    steered: tuple[Result, ...] = ()  # kept apart, because a search saw their examples
 
     @property
     def scores(self) -> list[float]:

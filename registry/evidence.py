@@ -7,27 +7,33 @@ from promptstem.registry.comparison import Evidence, Result
 from promptstem.registry.evaluations import Score, first_scores, load_examples
 from promptstem.registry.events.evidence import ExampleRef, TrialStarted
 from promptstem.registry.likeness import alike
+from promptstem.registry.names import PRODUCTION
 from promptstem.registry.refs import Ref
 from promptstem.registry.storage.database import Reader
-from promptstem.registry.storage.log import find_all, find_last
+from promptstem.registry.storage.log import find_all
 from promptstem.registry.versions import ancestry
 
 
-def gather_evidence(db: Reader, name: str, version: int, baseline: int | None) -> Evidence:
+def gather_evidence(
+    db: Reader, name: str, version: int, baseline: int | None, env: str = PRODUCTION
+) -> Evidence:
     """The version's latest trial, with the baseline's results under the same setup."""
-    found = find_last(db, TrialStarted, prompt=name, version=version)
-    if found is None:
+    trials = [found.event for found in find_all(db, TrialStarted, prompt=name, version=version)]
+    if not trials:
         return Evidence()
-    trial = found.event
+    ours = first_scores(db, name, version, trials[-1].setup)
+    theirs = first_scores(db, name, baseline, trials[-1].setup) if baseline else {}
+    trial = _fullest(trials, scored=ours.keys() & (theirs if baseline else ours))
     steered = steering_inputs(db, name, {version, baseline or version}, trial.examples)
-    ours = first_scores(db, name, version, trial.setup)
-    theirs = first_scores(db, name, baseline, trial.setup) if baseline else {}
-    fair = [ref.example for ref in trial.examples if ref.inputs not in steered]
-    examples = load_examples(db, fair)
+    examples = load_examples(db, (ref.example for ref in trial.examples))
+
+    def result(ref: ExampleRef) -> Result:
+        return _result(ours.get(ref.example), theirs.get(ref.example), examples[ref.example].tags)
+
     return Evidence(
-        tuple(_result(ours.get(ref), theirs.get(ref), examples[ref].tags) for ref in fair),
-        attempt=_attempt(db, trial, baseline),
-        steered=len(trial.examples) - len(fair),
+        tuple(result(ref) for ref in trial.examples if ref.inputs not in steered),
+        attempt=_attempt(db, trial, baseline, env),
+        steered=tuple(result(ref) for ref in trial.examples if ref.inputs in steered),
     )
 
 
@@ -44,18 +50,27 @@ def steering_inputs(
 
 
 def tried_versions(db: Reader, name: str) -> list[int]:
-    query = "SELECT DISTINCT version FROM promptstem_timeline WHERE prompt = ? AND type = ?"
-    return sorted(db.column(query, name, TrialStarted.type))
+    """Those whose latest trials can be compared, because they have the setup that was used last."""
+    trials = [found.event for found in find_all(db, TrialStarted, prompt=name)]
+    setups = {trial.version: trial.setup for trial in trials}
+    return sorted(version for version, setup in setups.items() if setup == trials[-1].setup)
 
 
-def _attempt(db: Reader, trial: TrialStarted, baseline: int | None) -> int:
+def _fullest(trials: list[TrialStarted], scored: set[Ref]) -> TrialStarted:
+    """The last trial, unless it is a part of an earlier one. Dropping examples hides no result."""
+    setup, examples = trials[-1].setup, set(trials[-1].examples)
+    covering = (t for t in reversed(trials) if t.setup == setup and examples <= set(t.examples))
+    return max(covering, key=lambda trial: sum(ref.example in scored for ref in trial.examples))
+
+
+def _attempt(db: Reader, trial: TrialStarted, baseline: int | None, env: str) -> int:
     """The trial's place among the challengers' trials that share any of its inputs.
 
-    A new rubric or more examples is another attempt. A version that went on to be served is no
-    longer a challenger.
+    A new rubric or more examples is another attempt. A version that went on to serve `env` or
+    production is no longer a challenger.
     """
-    query = "SELECT DISTINCT stable FROM promptstem_moves WHERE prompt = ?"
-    settled = {baseline, *db.column(query, trial.prompt)} - {trial.version}
+    query = "SELECT DISTINCT stable FROM promptstem_moves WHERE prompt = ? AND env IN (?, ?)"
+    settled = {baseline, *db.column(query, trial.prompt, env, PRODUCTION)} - {trial.version}
     trials = (found.event for found in find_all(db, TrialStarted, prompt=trial.prompt))
     earlier = {t for t in takewhile(lambda t: t != trial, trials) if t.version not in settled}
     shared = alike(db, set().union(*map(_inputs, earlier)), _inputs(trial))

@@ -24,12 +24,15 @@ def build_case(db: Reader, version: Version, env: str, now: datetime) -> Case:
     name, policy = version.name, read_policy(db, version.name, env)
     baseline = find_baseline(db, version, env)
     evaluated = was_evaluated(db, name)
+    evidence = (
+        gather_evidence(db, name, version.version, baseline, env) if evaluated else Evidence()
+    )
     return Case(
         version=version,
         env=env,
         policy=policy,
         baseline=load_version(db, name, baseline) if baseline else None,
-        evidence=gather_evidence(db, name, version.version, baseline) if evaluated else Evidence(),
+        evidence=evidence,
         prompt_was_evaluated=evaluated,
         rolled_back=was_rolled_back(db, name, version.version, env),
         approvers=approvers(db, version) if policy.approvals else (),

@@ -125,8 +125,8 @@ def _waived_for_canary(db: Reader, move: Move) -> set[str]:
 def _best(db: Reader, request: Promotion, move: Move | None, now: datetime) -> int:
     name, env = request.name, request.env
     require_prompt(db, name)
-    tried = set(tried_versions(db, name)) - {move.stable if move else None}
-    versions = load_versions(db, name, sorted(filter(None, tried))).values()
+    tried = [n for n in tried_versions(db, name) if not move or n != move.stable]
+    versions = load_versions(db, name, tried).values()
     cases = [build_case(db, version, env, now) for version in versions if not version.redacted]
     ranked = sorted(filter(_looks_better, cases), key=_merit, reverse=True)
     if not ranked:

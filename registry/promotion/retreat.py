@@ -47,11 +47,10 @@ def rollback(
     """End a canary, undo a withdrawal, or else go back to what was served before."""
     move = _current(tx, name, env, from_version, message)
     target = _previous(tx, name, move) if to is None else _chosen(tx, name, move, to)
-    leaving = move.challenger or move.stable
+    leaving = move.challenger if target.version == move.stable else move.stable
     reason = tx.put_text(message)
-    if move.challenger and move.stable and target.version != move.stable:
+    if move.challenger and move.stable and target.version not in move.served:
         tx.append(RolledBack(name, env, move.challenger, move.stable, reason))
-        leaving = move.stable
     tx.append(RolledBack(name, env, leaving, target.version, reason))
     warning = _other_needs(target, load_version(tx, name, leaving)) if leaving else None
     return Retreat(name, env, target.version, leaving, warning)
@@ -97,12 +96,9 @@ def _previous(db: Reader, name: str, move: Move) -> Version:
 
 
 def _served_before(db: Reader, name: str, move: Move) -> Iterator[int]:
-    """Newest first, from before the served version was promoted."""
+    """The stable versions from before the served one was promoted, newest first."""
     start = _last_promotion(db, name, move.env, move.stable) if move.stable else move
-    condition = (
-        "prompt = ? AND env = ? AND action = 'promoted' AND at <= ? AND position < ?"
-        f" {NEWEST_FIRST} LIMIT 1"
-    )
+    condition = f"prompt = ? AND env = ? AND at <= ? AND position < ? {NEWEST_FIRST} LIMIT 1"
     while start and (
         earlier := read_moves(db, condition, name, move.env, to_micros(start.at), start.position)
     ):

@@ -33,7 +33,8 @@ class Case:
 
     @cached_property
     def comparison(self) -> Comparison | None:
-        return self.evidence.compare()
+        is_own_baseline = self.baseline and self.baseline.version == self.version.version
+        return None if is_own_baseline else self.evidence.compare()
 
 
 class Finding(NamedTuple):
@@ -88,7 +89,7 @@ def min_score(case: Case) -> Finding | None:
     if not case.evidence.is_complete(len(scores)):
         return _unevaluated(case, len(scores))
     mean = round(fmean(scores), 9)
-    return Finding(mean >= least, f"scored {mean:.2f}; needs {least:g}", "Improve it")
+    return Finding(mean >= least, f"scored {mean:.4g}; needs {least:g}", "Improve it")
 
 
 def min_examples(case: Case) -> Finding | None:
@@ -113,9 +114,10 @@ def slices(case: Case) -> Finding | None:
 
 
 def must_pass(case: Case) -> Finding | None:
+    """An example that a search saw proves no gain, but it can still fail."""
     if (least := case.policy.must_pass) is None:
         return None
-    tagged = case.evidence.tagged(MUST_PASS)
+    tagged = Evidence(case.evidence.results + case.evidence.steered).tagged(MUST_PASS)
     if not tagged.results:
         detail = f"no held-out results tagged {MUST_PASS}"
         return Finding(False, detail, "Tag examples and run `promptstem eval TASK`")
@@ -145,7 +147,7 @@ def max_cost(case: Case) -> Finding | None:
 def model(case: Case) -> Finding | None:
     if (serves := case.policy.model) is None:
         return None
-    serves = case.version.config.get("model", serves)
+    serves = str(case.version.config.get("model", serves))
     used = {r.model or "an unnamed model" for r in case.evidence.results if r.score is not None}
     detail = f"evaluated on {', '.join(sorted(used)) or 'no model'}; {serves} will serve it"
     return Finding(used == {serves}, detail, f"Run `promptstem eval TASK` on {serves}")

@@ -65,7 +65,7 @@ def test_inputs_that_steered_an_ancestor_are_no_evidence(planner, spelling):
     edit = planner.add("planner", "Two, edited.", parent=2).version
     score(planner, edit, HIGH)
     found = evidence(planner, edit)
-    assert (len(found.results), found.steered) == (4, 8)
+    assert (len(found.results), len(found.steered)) == (4, 8)
 
 
 def test_evidence_counts_only_against_what_is_served_now(planner):
@@ -126,3 +126,24 @@ def test_many_distinct_scores_get_a_normal_interval():
     rng = random.Random(2)
     gain = stats.gain([rng.gauss(0.1, 0.2) for _ in range(10_000)])
     assert gain.high - gain.low == pytest.approx(2 * 1.96 * 0.2 / 100, rel=0.05)
+
+
+def test_a_challenger_still_counts_after_it_went_to_another_environment(planner):
+    barely = [0.8] * 6 + LOW[6:]
+    score(planner, 2, LOW)
+    planner.promote("planner", 2, env="staging", waive=["evidence"], reason="Try it.")
+    score(planner, propose(planner, "Three."), barely)
+    assert "attempt 2" in refusal(planner, 3)["evidence"]
+
+
+def test_a_look_at_fewer_of_the_same_examples_does_not_undo_a_result(planner):
+    worse = planner.add("planner", "Worse.").version
+    score(planner, worse, [0.0] * 12)
+    score(planner, worse, [0.0] * 3)
+    assert refusal(planner, worse)["evidence"].startswith("shown worse")
+
+
+def test_a_fuller_look_is_not_used_if_the_served_version_had_no_part_in_it(planner):
+    score(planner, 2, [0.8] * 30)
+    score(planner, 2, HIGH)
+    assert evidence(planner, 2).compare().examples == 12

@@ -123,3 +123,19 @@ def test_a_mistake_in_a_policy_is_an_error_and_changes_nothing(planner, tmp_path
 
 def test_every_rule_can_be_named_in_a_policy():
     assert tuple(RULES) == RULE_NAMES
+
+
+def test_a_must_pass_example_has_to_pass_even_if_a_search_saw_it(local):
+    tags = dict.fromkeys((0, 1), ("must-pass",))
+    serve(local, "One.")
+    score(local, 1, [0.2] * 20, tags=tags)
+    score(local, propose(local, "Two."), [0.0], split="train", run=1)
+    score(local, 2, [0.0] + [1.0] * 19, tags=tags)
+    local.set_policy("planner", {"must_pass": 0.8})
+    assert refusal(local, 2) == {"must-pass": "1 of 2 examples scored at least 0.8"}
+
+
+def test_a_narrow_miss_is_not_rounded_up_to_what_is_needed(planner):
+    score(planner, planner.add("planner", "Three.").version, [0.799] * 40, tags=TAGS)
+    planner.set_policy("planner", {"min_score": 0.8})
+    assert refusal(planner, 3) == {"min-score": "scored 0.799; needs 0.8"}

@@ -224,3 +224,32 @@ def test_any_past_moment_can_be_asked_for(registry):
     assert registry.get("planner", as_of=moments[1], key="a").version == 1
     assert registry.get("planner", as_of=moments[2].isoformat(), key="a").version == 2
     assert "on trial for 99.9%" in registry.why("planner", as_of=moments[2]).summary[0]
+
+
+def test_a_version_that_rollback_to_jumped_over_does_not_come_back(registry):
+    serve(registry, "One.", "Two.", "Three.")
+    registry.rollback("planner", to=1)
+    registry.withdraw("planner")
+    assert registry.rollback("planner").version == 1
+    serve(registry, "Four.")
+    assert registry.rollback("planner").version == 1
+
+
+def test_rollback_to_the_challenger_does_not_count_against_it(registry):
+    serve(registry, "One.", "Two.")
+    registry.promote("planner", 1, canary=10)
+    assert registry.rollback("planner", to=1).previous == 2
+    serve(registry, "Three.")
+    assert registry.rollback("planner").version == 1
+
+
+def test_the_best_version_is_not_chosen_across_judges(local):
+    for text, value, judge in (("One.", 0.9, "kind"), ("Two.", 0.6, "strict")):
+        score(local, local.add("planner", text).version, [value] * 12, setup=judge)
+    assert local.promote("planner").version == 2
+
+
+def test_a_version_is_not_compared_with_itself(local):
+    serve(local, "One.")
+    score(local, 1, HIGH)
+    assert local.promote("planner", env="staging").comparison is None
