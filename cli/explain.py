@@ -11,6 +11,7 @@ from promptstem.cli.common import (
     json_option,
     line,
     open_registry,
+    say,
     short,
     show,
     style,
@@ -19,7 +20,7 @@ from promptstem.cli.common import (
 from promptstem.cli.history import entry_lines, setting_lines, span_line
 from promptstem.registry.content import describe_inputs
 from promptstem.registry.names import parse_reference
-from promptstem.registry.times import format_moment
+from promptstem.registry.times import format_moment, parse_moment
 from promptstem.registry.tracing.attribution import Cause
 from promptstem.registry.tracing.blame import BlamedLine, LineStory
 from promptstem.registry.tracing.diff import word_spans
@@ -48,6 +49,8 @@ def why(reference: str, number: int | None, removed: str | None, **options: Any)
     registry, subject = open_registry(), parse_reference(reference)
     if number is not None and removed is not None:
         raise click.UsageError("Give --line or --removed, not both.")
+    if number is not None or removed is not None:
+        _say_moment(options["as_of"])
     if number is not None:
         story = registry.why_line(*subject, line=number, **options)
         show(story, *_story(story))
@@ -71,9 +74,15 @@ def blame(reference: str, **options: Any) -> None:
 
     @2>@5 marks a line that version 2 introduced and version 5 reworded.
     """
+    _say_moment(options["as_of"])
     lines = open_registry().blame(*parse_reference(reference), **options)
     rows = [[style(_versions(b), fg="yellow"), _reason(b), str(b.line), b.text] for b in lines]
     show(lines, *table(rows))
+
+
+def _say_moment(as_of: str | None) -> None:
+    if moment := parse_moment(as_of):
+        say(f"As of {format_moment(moment)}.")
 
 
 def _explanation(explanation: Explanation) -> Iterator[str]:
@@ -104,6 +113,8 @@ def _step(step: Step, all_feedback: bool = False) -> Iterator[str]:
         yield f"    out of 5: {', '.join(map(_scores, step.scores))}"
     if note := step.message or step.rationale:
         yield f"    {_quoted(note, 300)}"
+    if step.parents and not (step.changes or step.settings):
+        yield "    Only the order or the layout changed."
     for change in step.changes:
         yield line("    ", _change(change))
         yield from _causes(change.causes[:1], indent=6)
@@ -163,7 +174,9 @@ def _versions(blamed: BlamedLine) -> str:
 
 def _reason(blamed: BlamedLine) -> str:
     if blamed.causes:
-        return style(_quoted(blamed.causes[0].quote, 60), dim=True)
+        cause = blamed.causes[0]
+        mark = "cited" if cause.by == "citation" else "likely"
+        return style(f"{mark} {_quoted(cause.quote, 60)}", dim=True)
     maker = f"run {blamed.run}" if blamed.run else blamed.author
     return style(short(f"{maker}: {blamed.message}" if blamed.message else maker, 60), dim=True)
 

@@ -26,6 +26,7 @@ from promptstem.registry.tracing.tree import Node, Tree
 from promptstem.registry.tracing.why import out_of_five
 
 _CONTEXT_LINES = 3
+_CONTEXT_CHARACTERS = 150
 _EXAMPLES_SHOWN = 5
 _DEEPEST_INDENT = 60
 
@@ -103,7 +104,12 @@ def span_line(spans: Sequence[Span]) -> str:
     def marked(span: Span) -> str:
         if span.kind == "removed":
             return style(f"[-{span.text}-]", fg="red")
-        return style(f"{{+{span.text}+}}", fg="green") if span.kind == "added" else span.text
+        if span.kind == "added":
+            return style(f"{{+{span.text}+}}", fg="green")
+        if len(span.text) <= 3 * _CONTEXT_CHARACTERS:
+            return span.text
+        start, end = span.text[:_CONTEXT_CHARACTERS], span.text[-_CONTEXT_CHARACTERS:]
+        return line(start, style(" … ", dim=True), end)
 
     return line(*map(marked, spans))
 

@@ -1,6 +1,8 @@
 """The `promptstem` command. A command's module is imported only when the command runs."""
 
+import io
 import logging
+import sys
 from importlib import import_module
 from typing import Any
 
@@ -109,6 +111,8 @@ def main(ctx: click.Context, registry: str | None) -> None:
     Exit status: 0 done, 1 error, 2 usage, 3 refused by the promotion rules.
     """
     ctx.obj = Session(registry)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a pipe on Windows is not UTF-8
     logger = logging.getLogger("promptstem")
     logger.setLevel(logging.INFO)
     logger.addHandler(_NOTICES)

@@ -16,9 +16,10 @@ WORD = re.compile(r"[\u2e80-\u9fff\uac00-\ud7af]|[^\W_\u2e80-\u9fff\uac00-\ud7af
 
 _ASCII_WORDS = bytes(ord(c.lower() if c.isalnum() else " ") for c in map(chr, range(128))) * 2
 _LIST_MARKER = re.compile(r"\s*(?:[-*•]|\d+[.)])\s+")
-_IN_PLACE, _MOVED = 0.5, 0.75  # how alike a rewording has to be
+IN_PLACE, _MOVED = 0.5, 0.75  # how alike a rewording has to be
 _NEARBY = 100  # how many changed lines to each side a rewording is looked for
 _MAX_TABLE = 400_000_000
+_MAX_WORK = 4_000_000_000  # items times edits, which is about a second
 
 Block = tuple[str, int, int, int, int]
 
@@ -35,16 +36,25 @@ def lines_of(content: Content) -> list[str]:
 
 def blocks(old: Sequence[str], new: Sequence[str]) -> list[Block]:
     """Runs of `equal` and `changed` items, as (kind, old start, old end, new start, new end)."""
-    # Indel keeps the most items, but only Levenshtein works in linear memory.
-    measure = Indel if len(old) * len(new) <= _MAX_TABLE else Levenshtein
     found: list[Block] = []
-    for tag, *ranges in measure.opcodes(old, new).as_list():
+    for tag, *ranges in _opcodes(old, new):
         kind = "equal" if tag == "equal" else "changed"
         old_start, old_end, new_start, new_end = ranges
         if found and found[-1][0] == kind:
             _, old_start, _, new_start, _ = found.pop()
         found.append((kind, old_start, old_end, new_start, new_end))
     return found
+
+
+def _opcodes(old: Sequence[str], new: Sequence[str]) -> Sequence[Block]:
+    """Indel keeps the most items, but only Levenshtein works in linear memory."""
+    if len(old) * len(new) <= _MAX_TABLE:
+        return Indel.opcodes(old, new).as_list()
+    most = _MAX_WORK // max(len(old), len(new))
+    edits = Levenshtein.distance(old, new, score_cutoff=most, score_hint=0)
+    if edits > most:
+        return [("replace", 0, len(old), 0, len(new))]
+    return Levenshtein.opcodes(old, new, score_hint=edits).as_list()
 
 
 class Likeness:
@@ -120,9 +130,9 @@ class Alignment:
         """A line that is indented or numbered differently is still the same line."""
         waiting: dict[str, deque[_Loose]] = defaultdict(deque)
         for line in self._gone:
-            waiting[_wording(self.old[line.at])].append(line)
+            waiting[wording(self.old[line.at])].append(line)
         for line in self._fresh:
-            if same := waiting.get(_wording(self.new[line.at])):
+            if same := waiting.get(wording(self.new[line.at])):
                 self.kept[line.at] = same.popleft().at
         self._fresh = [line for line in self._fresh if self.kept[line.at] is None]
         self._gone = sorted(line for lines in waiting.values() for line in lines)
@@ -132,10 +142,11 @@ class Alignment:
             middle = rank * len(self._gone) // len(self._fresh)
             for old in self._gone[max(0, middle - _NEARBY) : middle + _NEARBY]:
                 alike = likeness(self.old[old.at], self.new[new.at])
-                if alike >= (_IN_PLACE if old.block == new.block else _MOVED):
+                if alike >= (IN_PLACE if old.block == new.block else _MOVED):
                     yield -alike, new.at, old.at
 
 
-def _wording(line: str) -> str:
+def wording(line: str) -> str:
+    """A line without its bullet, number or indentation."""
     marker = _LIST_MARKER.match(line)
     return " ".join(line[marker.end() if marker else 0 :].split())

@@ -1,17 +1,15 @@
 """Giving each line the versions that introduced and reworded it, and the reasons why."""
 
-from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import NamedTuple
 
 from promptstem.registry.errors import NotFound
 from promptstem.registry.storage.database import Reader
-from promptstem.registry.tracing.alignment import Likeness, lines_of
+from promptstem.registry.tracing.alignment import lines_of
 from promptstem.registry.tracing.attribution import Cause, attribute
+from promptstem.registry.tracing.edits import Edit, trace
 from promptstem.registry.tracing.feedback import Feedback, Proposal, load_proposals
-from promptstem.registry.tracing.walk import Birth, births
 from promptstem.registry.versions import Version
 
 
@@ -53,18 +51,13 @@ class LineStory:
     wordings: tuple[Wording, ...]  # oldest first
 
 
-class _Edit(NamedTuple):
-    version: Version
-    text: str
-
-
 def blame(db: Reader, version: Version) -> list[BlamedLine]:
     lines = lines_of(version)
-    edits = _trace(db, version, range(len(lines)))
+    edits = trace(db, version, range(len(lines)))
     proposals = load_proposals(db, version.name, _proposed(each[0] for each in edits.values()))
     blamed = []
     for index, text in enumerate(lines):
-        last = _explain(edits[index][0], proposals)
+        last = _explain(edits[index], proposals)
         blamed.append(
             BlamedLine(
                 line=index + 1,
@@ -85,62 +78,22 @@ def blame(db: Reader, version: Version) -> list[BlamedLine]:
 def tell_line(db: Reader, version: Version, line: int) -> LineStory:
     if not 1 <= line <= (count := len(lines_of(version))):
         raise NotFound(f"{version} has no line {line}. Its last is line {count}.")
-    edits = _trace(db, version, [line - 1])[line - 1]
+    edits = trace(db, version, [line - 1])[line - 1]
     proposals = load_proposals(db, version.name, _proposed(edits), outputs=True)
-    wordings = tuple(_explain(edit, proposals) for edit in reversed(edits))
+    wordings = tuple(_explain(edits[n:], proposals) for n in reversed(range(len(edits))))
     return LineStory(version.name, version.version, line, wordings)
 
 
-def _trace(db: Reader, version: Version, indexes: Iterable[int]) -> dict[int, list[_Edit]]:
-    """For each of these lines, the versions that wrote it, newest first."""
-    likeness = Likeness(lines_of(version))
-    edits: dict[int, list[_Edit]] = defaultdict(list)
-    # By ancestor: the lines being followed, each with its place in that ancestor.
-    followed: dict[int, dict[int, int]] = defaultdict(dict)
-    followed[version.version] = {index: index for index in indexes}
-    for birth in births(db, version):
-        child = birth.child
-        if places := followed.pop(child.version.version, None):
-            written = _hand_kept_lines_up(birth, places, followed)
-            for index, place in written.items():
-                edits[index].append(_Edit(child.version, child.lines[place]))
-            _hand_reworded_lines_up(birth, written, followed, likeness)
-        if not any(followed.values()):
-            break
-    return edits
-
-
-def _hand_kept_lines_up(
-    birth: Birth, places: dict[int, int], followed: dict[int, dict[int, int]]
-) -> dict[int, int]:
-    """Returns the lines that no parent had."""
-    for parent, alignment in zip(birth.parents, birth.alignments, strict=True):
-        kept = alignment.kept
-        inherited = {i: old for i, place in places.items() if (old := kept[place]) is not None}
-        followed[parent.version.version] |= inherited
-        places = {index: places[index] for index in places.keys() - inherited.keys()}
-    return places
-
-
-def _hand_reworded_lines_up(
-    birth: Birth, places: dict[int, int], followed: dict[int, dict[int, int]], likeness: Likeness
-) -> None:
-    for parent, alignment in zip(birth.parents, birth.alignments, strict=True):
-        if places:
-            earlier = alignment.rewordings(likeness)
-            reworded = {i: earlier[place] for i, place in places.items() if place in earlier}
-            followed[parent.version.version] |= reworded
-            places = {i: place for i, place in places.items() if i not in reworded}
-
-
-def _proposed(edits: Iterable[_Edit]) -> set[int]:
+def _proposed(edits: Iterable[Edit]) -> set[int]:
     return {edit.version.version for edit in edits if edit.version.run}
 
 
-def _explain(edit: _Edit, proposals: dict[int, Proposal]) -> Wording:
+def _explain(edits: Sequence[Edit], proposals: dict[int, Proposal]) -> Wording:
+    """The first of a line's edits, which go from the newest to the oldest."""
+    edit, before = edits[0], edits[1].text if len(edits) > 1 else ""
     version = edit.version
     proposal = proposals.get(version.version)
-    causes, seen = attribute(edit.text, proposal) if proposal else ((), [])
+    causes, seen = attribute(edit.text, proposal, before) if proposal else ((), [])
     return Wording(
         text=edit.text,
         version=version.version,

@@ -11,10 +11,11 @@ from promptstem.registry.refs import Ref
 from promptstem.registry.storage.blobs import load_all
 from promptstem.registry.storage.database import Reader
 from promptstem.registry.storage.log import find_by_version
-from promptstem.registry.tracing.alignment import Likeness
+from promptstem.registry.tracing.alignment import Likeness, wording
 from promptstem.registry.tracing.attribution import Cause, attribute
 from promptstem.registry.tracing.diff import SettingChange, setting_changes
 from promptstem.registry.tracing.feedback import Feedback, Proposal, load_proposals
+from promptstem.registry.tracing.passages import Prose
 from promptstem.registry.tracing.walk import Birth
 
 
@@ -119,12 +120,8 @@ def _explain(
     moved = _score_changes(scores[step.parents[0]], scores[step.version], minibatch)
     if proposal is None:
         return replace(step, scores=moved)
-    changes = (
-        LineChange(change.before, change.after, causes=attribute(change.after, proposal)[0])
-        if change.after and not change.merged_from
-        else change
-        for change in step.changes
-    )
+    replaced = Prose(change.before or "" for change in step.changes)
+    changes = (_with_causes(change, proposal, replaced) for change in step.changes)
     return replace(
         step,
         changes=tuple(changes),
@@ -133,6 +130,14 @@ def _explain(
         seen=proposal.seen,
         rejected=rejected,
     )
+
+
+def _with_causes(change: LineChange, proposal: Proposal, replaced: Prose) -> LineChange:
+    if change.after is None or change.merged_from:
+        return change
+    was_split_off = wording(change.after) in replaced
+    before = change.after if was_split_off else change.before or ""
+    return replace(change, causes=attribute(change.after, proposal, before)[0])
 
 
 def _score_changes(

@@ -7,6 +7,7 @@ from itertools import islice
 
 from promptstem.registry.storage.database import Reader
 from promptstem.registry.tracing.alignment import Alignment, lines_of
+from promptstem.registry.tracing.passages import Prose
 from promptstem.registry.versions import Version, ancestry, load_versions
 
 _LOADED_AT_ONCE = 50
@@ -16,6 +17,10 @@ _LOADED_AT_ONCE = 50
 class Ancestor:
     version: Version
     lines: list[str]
+
+    @cached_property
+    def prose(self) -> Prose:
+        return Prose(self.lines)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """The everyday commands, as a user types them."""
 
 import json
+import os
 import subprocess
 import sys
 import time
@@ -92,7 +93,9 @@ def test_a_time_with_no_zone_is_local_and_is_shown(cli, local, monkeypatch):
         patch.setenv("TZ", "IST-5:30")
         time.tzset()
         result = cli("get", "planner", "--as-of", "2999-01-31 09:00")
+        blamed = cli("blame", "planner", "--as-of", "2999-01-31 09:00")
     time.tzset()
+    assert blamed.stderr == "As of 2999-01-31 09:00:00+05:30.\n"
     assert result.stderr == "At 2999-01-31 09:00:00+05:30, production served planner@1.\n"
 
 
@@ -143,3 +146,20 @@ def test_the_quick_commands_import_nothing_heavy(local, arguments):
     modules = {line.split()[-1] for line in imports.splitlines()}
     assert "click" in modules
     assert not modules & {"sqlalchemy", "alembic", "openai", "git", "numpy", "rich", "msgspec"}
+
+
+def test_output_that_is_not_utf8_spells_out_what_it_cannot_hold(local):
+    serve(local, "é 日")
+    command = [sys.executable, "-m", "promptstem", "show", "planner"]
+    env = os.environ | {"PYTHONIOENCODING": "cp1252"}
+    done = subprocess.run(command, capture_output=True, check=True, env=env)
+    assert done.stdout.endswith(b"\xe9 \\u65e5\n")
+
+
+def test_views_of_a_change_keep_to_what_changed(cli, local):
+    filler = "Some more words. " * 500
+    serve(local, f"{filler}Old.\nEnd.", f"{filler}New.\nEnd.", f"End.\n{filler}New.")
+    story = cli("why", "planner").stdout
+    assert "[-Old-]{+New+}" in story
+    assert len(story) < len(filler) / 4
+    assert story.endswith("Only the order or the layout changed.\n")

@@ -1,4 +1,5 @@
 from datetime import UTC, datetime
+from textwrap import wrap
 
 import pytest
 from hypothesis import given
@@ -11,8 +12,9 @@ from promptstem.registry.evaluations import put_example
 from promptstem.registry.events import runs
 from promptstem.registry.events.evidence import Evaluated
 from promptstem.registry.examples import Example
+from promptstem.registry.tracing import alignment
 from promptstem.registry.tracing.attribution import attribute
-from promptstem.registry.tracing.diff import diff_rows
+from promptstem.registry.tracing.diff import diff_rows, word_spans
 from promptstem.registry.tracing.feedback import Feedback, Proposal
 from support import score, serve
 
@@ -257,3 +259,57 @@ def test_the_tree_has_scores_and_what_is_served(planner):
     assert [node.version for node in planner.tree("planner", all=True).nodes if node.rejected] == [
         4
     ]
+
+
+TUTOR = "You are a patient tutor of mathematics."
+STEPS = "Explain each step of the solution in plain words."
+PRACTICE = "End with one problem for practice."
+
+
+def test_splitting_a_paragraph_leaves_each_sentence_with_its_own_writer(local):
+    clearer = STEPS.replace("plain", "everyday")
+    assert origins(
+        local,
+        [f"{TUTOR} {STEPS}"],
+        [f"{TUTOR} {STEPS} {PRACTICE}"],
+        [f"{TUTOR} {clearer} {PRACTICE} Be kind."],
+        [TUTOR, f"- {clearer}", f"- {PRACTICE}", "- Never mock a mistake."],
+    ) == [(1, 1), (1, 3), (2, 2), (4, 4)]
+    assert [each.text for each in local.why_line("planner", line=2).wordings] == [STEPS, clearer]
+
+
+def test_wrapping_or_joining_lines_rewords_nothing(local):
+    paragraph = f"{TUTOR} {STEPS} {PRACTICE}"
+    assert set(origins(local, [TUTOR, STEPS, PRACTICE], wrap(paragraph, 30))) == {(1, 1)}
+    assert origins(local, [paragraph]) == [(1, 1)]
+
+
+@pytest.mark.parametrize("shorter", [f"{TUTOR} {STEPS}", f"{TUTOR} Explain each step of the"])
+def test_cutting_a_line_short_is_a_rewording(local, shorter):
+    assert origins(local, [f"{TUTOR} {STEPS} {PRACTICE}"], [shorter]) == [(1, 2)]
+
+
+def test_a_paragraphs_old_words_do_not_decide_why_it_changed(local):
+    paragraph = "Never add a summary as the last step: that belongs to the executor. Good sources."
+    local.add("planner", paragraph)
+    propose(local, [f"{paragraph} Filter by author."], [1])
+    propose(local, paragraph.split(": "), [1])
+    [line] = local.blame("planner", 2)
+    assert [cause.quote for cause in line.causes] == [FEEDBACK["Docs by the designer"]]
+    assert local.why("planner", 2).steps[-1].changes[0].causes == line.causes
+    assert not any(change.causes for change in local.why("planner", 3).steps[-1].changes)
+
+
+def test_neither_praise_nor_an_empty_quotation_is_a_cause():
+    praise = Feedback(1, Example({"query": "Any news?"}), 1.0, "The plan answers the question.")
+    proposal = Proposal(None, (), (praise,), ((" ", (1,)),))
+    assert attribute("Restate the question above the plan.", proposal) == ((), [praise])
+
+
+def test_a_long_line_is_compared_by_word_until_too_much_of_it_changed(monkeypatch):
+    monkeypatch.setattr(alignment, "_MAX_TABLE", 100)
+    monkeypatch.setattr(alignment, "_MAX_WORK", 2000)
+    old = " ".join(f"word{n}" for n in range(100))
+    spans = word_spans(old, old.replace("word10 ", "ten ").replace("word90 ", "ninety "))
+    assert [span.text for span in spans if span.kind == "added"] == ["ten", "ninety"]
+    assert [span.kind for span in word_spans(old, old.replace("1", "x"))] == ["removed", "added"]
