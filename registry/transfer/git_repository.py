@@ -65,7 +65,11 @@ def head_commit(repo: Repo) -> str | None:
 def read_file(repo: Repo, revision: str, limit: int) -> tuple[str, bytes] | None:
     """The id and the bytes of `commit:path`, if there is such a file."""
     try:
-        blob, _, size = repo.git.get_object_header(revision)
+        # GitPython encodes it as the locale says, and `run` decoded it as UTF-8.
+        as_local = os.fsdecode(revision.encode(errors="surrogateescape"))
+        blob, _, size = repo.git.get_object_header(as_local)
+    except UnicodeEncodeError:
+        raise InvalidInput("Its name cannot be used in this locale. Set PYTHONUTF8=1.") from None
     except ValueError:
         return None
     if size > limit:

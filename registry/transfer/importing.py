@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING
 from promptstem.registry.authoring import Draft, Provenance, create_version, parent_of
 from promptstem.registry.errors import InvalidInput
 from promptstem.registry.names import check_label, check_name
-from promptstem.registry.storage.blobs import digest, encode_blob
+from promptstem.registry.storage.blobs import digest, encode_blob, find
 from promptstem.registry.transfer.labels import Label, LabelMove, move_labels
+from promptstem.registry.transfer.originals import Originals
 from promptstem.registry.versions import last_number, load_version
 
 if TYPE_CHECKING:
@@ -56,14 +57,19 @@ def import_histories(
 ) -> Imported:
     """One transaction. Content that a prompt has already is not added again."""
     checked = [_checked(history) for history in histories]
-    notes = tuple(dict.fromkeys(f"{h.name}: {note}" for h in checked for note in h.notes))
     usable = [history for history in checked if history.versions]
     if not usable:
-        raise InvalidInput("\n".join([f"Found no prompt to import from {tool}.", *notes]))
+        raise InvalidInput("\n".join([f"Found no prompt to import from {tool}.", *_notes(checked)]))
     if dry_run:
-        return Imported(tuple(ImportedPrompt(h.name, len(h.versions)) for h in usable), notes)
-    with registry.write(create=True) as tx:
-        return Imported(tuple(_import(tx, history, tool) for history in usable), notes)
+        prompts = tuple(ImportedPrompt(history.name, len(history.versions)) for history in usable)
+    else:
+        with registry.write(create=True) as tx:
+            prompts = tuple(_import(tx, history, tool) for history in usable)
+    return Imported(prompts, _notes(checked))
+
+
+def _notes(histories: Sequence[History]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(f"{h.name}: {note}" for h in histories for note in h.notes))
 
 
 def _checked(history: History) -> History:
@@ -93,7 +99,7 @@ def _checked(history: History) -> History:
 
 def _import(tx: "Transaction", history: History, tool: str) -> ImportedPrompt:
     before = last_number(tx, history.name)
-    prompt = _Prompt(tx, history.name)
+    prompt = _Prompt(tx, history)
     numbers = {version.provenance.source: prompt.take(version) for version in history.versions}
     labels = [
         Label(label, numbers[version.provenance.source], version.caveat)
@@ -112,25 +118,33 @@ def _import(tx: "Transaction", history: History, tool: str) -> ImportedPrompt:
 class _Prompt:
     """Gives each foreign version its number here."""
 
-    def __init__(self, tx: "Transaction", name: str) -> None:
-        self._tx, self._name = tx, name
+    def __init__(self, tx: "Transaction", history: History) -> None:
+        self._tx, self._name, self._notes = tx, history.name, history.notes
         self._by_id: dict[str, int] = {}
         self._by_draft: dict[str, int] = {}
-        # Redacted content can no longer be recognized, and must not come back as a new version.
-        query = (
-            "SELECT v.source, v.version FROM promptstem_versions v"
-            " JOIN promptstem_blobs b ON b.id = v.content WHERE v.prompt = ? AND b.digest IS NULL"
-        )
-        self._redacted: dict[str, int] = dict(tx.rows(query, name))
+        drafts = {version.provenance.source: version.draft for version in history.versions}
+        self._originals = Originals(tx, history.name, drafts)
 
     def take(self, version: Foreign) -> int:
         draft = version.draft
         key = _fingerprint([draft.template, draft.config, draft.variables, draft.defaults])
-        number = self._by_draft.get(key) or self._redacted.get(version.provenance.source)
+        number = self._by_draft.get(key) or self._originals.by_source.get(version.provenance.source)
         if number is None and draft.config is None:
             number = self._by_template.get(_fingerprint(draft.content(None).template))
-        self._by_id[version.id] = self._by_draft[key] = number = number or self._create(version)
+        number = number or self._redacted_twin(version) or self._create(version)
+        self._by_id[version.id] = self._by_draft[key] = number
         return number
+
+    def _redacted_twin(self, version: Foreign) -> int | None:
+        twin = self._originals.suspect(version.draft)
+        # Content that is still stored whole cannot hold what was erased.
+        if twin is None or find(self._tx, version.draft.content(None).stored()):
+            return None
+        self._notes.append(
+            f"{version.provenance.source} was left out, because it may hold what was redacted "
+            f"from {twin}. If it does not, `promptstem add` it."
+        )
+        return twin.version
 
     @cached_property
     def _by_template(self) -> dict[str, int]:

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from promptstem import Refused
+from promptstem import Refused, redact
 from promptstem.registry.transfer.from_gepa import import_gepa
 
 FILE = Path("result.json")
@@ -74,3 +74,12 @@ def test_bad_input_creates_no_registry(local, cli):
     assert "no prompt" in cli("import", "gepa", FILE, status=1).stderr
     assert "pickle" in cli("import", "gepa", "gepa_state.bin", status=1).stderr
     assert not Path(local.location).exists()
+
+
+def test_a_files_name_neither_brings_a_redacted_text_back_nor_hides_a_new_run(local):
+    save([{"a": "Seed"}, {"a": "Key hunter2"}], [[None], [0]])
+    import_gepa(local, FILE)
+    redact(local, "hunter2", reason="leak")
+    assert import_gepa(local, FILE.rename("copy.json")).prompts[0].added == ()
+    save([{"a": "Seed"}, {"a": "Another run"}], [[None], [0]])
+    assert import_gepa(local, FILE).prompts[0].added == (3,)

@@ -98,3 +98,23 @@ def test_bad_input_and_a_dry_run_create_no_registry(local, repo, cli):
     listed = cli("git", "import", repo, "--match", "*.md", "--dry-run")
     assert listed.stdout == "a: found 1 version.\n"
     assert not Path(local.location).exists()
+
+
+def test_a_redacted_text_that_was_first_added_by_hand_does_not_come_back(registry, repo):
+    for key in ("none", "hunter2"):
+        registry.add("planner", f"Key {key}, again {key}. {{{{query}}}}")
+    for key in ("none", "hunter2", "{{key}}"):
+        repo.commit("Edit", {"planner.txt": f"Key {key}, again {key}. {{{{query}}}}"})
+    redact(registry, "hunter2", reason="leak")
+    imported = git_import(registry, repo)
+    assert list(imported.prompts[0].numbers.values()) == [1, 2, 3]
+    assert "redacted from planner@2" in imported.notes[0]
+    assert not redact(registry, "hunter2", reason="leak", dry_run=True).blobs
+
+
+def test_a_commit_that_replaces_a_redacted_text_is_imported(local, repo):
+    repo.commit("Leak", {"planner.txt": "Key hunter2."})
+    git_import(local, repo)
+    redact(local, "hunter2", reason="leak")
+    repo.commit("Mend", {"planner.txt": "Key none."})
+    assert git_import(local, repo).prompts[0].added == (2,)
