@@ -12,7 +12,7 @@ from promptstem.registry.events.prompts import VersionCreated
 from promptstem.registry.events.runs import RunFinished
 from promptstem.registry.names import check_label, check_name
 from promptstem.registry.serving import environments
-from promptstem.registry.storable import check_storable
+from promptstem.registry.storable import check_text
 from promptstem.registry.storage.database import Reader
 from promptstem.registry.storage.log import find_last
 from promptstem.registry.templates import Template, as_text, template_text
@@ -47,7 +47,7 @@ class Draft:
 
     def check(self) -> None:
         """Find what is wrong with it before a registry is locked, or created."""
-        check_storable(self.message, "The message")
+        check_text(self.message, "The message")
         self.content(None)
 
     def content(self, parent: Content | None) -> Content:

@@ -96,7 +96,7 @@ def make_content(
     parent: Content | None = None,
 ) -> Content:
     """Check a prompt. Whatever is not given is inherited from `parent`."""
-    _check_template(template)
+    check_template(template)
     parent = parent or Content()
     config = parent.config if config is None else _checked_mapping(config, "config")
     if "messages" in config:
@@ -136,7 +136,7 @@ def _choose_variables(
     return tuple(name for name in found if name not in literal)
 
 
-def _check_template(template: Template) -> None:
+def check_template(template: Template) -> None:
     if not isinstance(template, str | list):
         raise InvalidInput("A prompt is a text or a list of chat messages.")
     check_storable(template, "The prompt")

@@ -2,13 +2,19 @@
 
 from pathlib import Path
 
+from promptstem.registry.content import check_template
 from promptstem.registry.errors import InvalidInput
 from promptstem.registry.files import parse_json, read_text
 from promptstem.registry.templates import Template
 
 
 def read_prompt(path: Path) -> Template:
-    return parse_prompt(read_text(path), str(path))
+    template = parse_prompt(read_text(path), str(path))
+    try:
+        check_template(template)
+    except InvalidInput as error:
+        raise InvalidInput(f"{path}: {error}") from None
+    return template
 
 
 def parse_prompt(text: str, file_name: str) -> Template:
@@ -18,5 +24,7 @@ def parse_prompt(text: str, file_name: str) -> Template:
     value = parse_json(text, file_name)
     if isinstance(value, dict) and isinstance(value.get("messages"), list):
         raise InvalidInput(f"{file_name} wraps its messages in an object. Keep only the list.")
-    is_chat = isinstance(value, list) and all(isinstance(item, dict) for item in value)
+    if isinstance(value, dict) and value.keys() == {"role", "content"}:
+        raise InvalidInput(f"{file_name} holds one message. Put it in a list: [{{…}}].")
+    is_chat = isinstance(value, list) and (not value or any(isinstance(v, dict) for v in value))
     return value if is_chat else text

@@ -30,6 +30,13 @@ def check_storable(value: Any, what: str) -> None:
             pending += [(each, depth + 1) for each in inside]
 
 
+def check_text(text: str | None, what: str) -> None:
+    """For a message or a reason, which every view expects to be a text."""
+    if not isinstance(text, str | None):
+        raise InvalidInput(f"{what} must be a text, not {type(text).__name__}.")
+    check_storable(text, what)
+
+
 def escape_unstorable(text: str) -> str:
     """Spell such characters out. For a model's output, which was paid for and is not refused."""
     return _UNSTORABLE.sub(lambda found: f"\\u{ord(found[0]):04x}", text)

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 from promptstem.registry.errors import InvalidInput
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_AGO = re.compile(r"(\d+) *(s|sec|second|m|min|minute|h|hour|d|day|w|week)s?(?: +ago)?")
+_AGO = re.compile(r"(\d+) *([smhdw]|(?:sec|second|min|minute|hour|day|week)s?)(?: +ago)?")
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
 
@@ -25,10 +25,11 @@ def parse_moment(moment: datetime | str | None) -> datetime | None:
     try:
         if isinstance(moment, datetime):
             return moment.astimezone()
-        if ago := _AGO.fullmatch(moment.strip().lower()):
+        text = str(moment).strip()  # a date prints as ISO 8601
+        if ago := _AGO.fullmatch(text.lower()):
             age = timedelta(seconds=int(ago[1]) * _SECONDS[ago[2][0]])
             return (datetime.now(UTC) - age).astimezone()
-        return datetime.fromisoformat(moment.strip().upper()).astimezone()
+        return datetime.fromisoformat(text.upper()).astimezone()
     except (ValueError, OverflowError):
         raise InvalidInput(
             f"{moment!r} is not a time. Write it like 2027-01-31, '2027-01-31 14:05', "

@@ -8,7 +8,7 @@ from promptstem.registry.events.prompts import Approved, PolicySet
 from promptstem.registry.names import PRODUCTION, check_environment, did_you_mean
 from promptstem.registry.promotion.cases import approvers, read_policy
 from promptstem.registry.promotion.policy import Policy
-from promptstem.registry.storable import check_storable
+from promptstem.registry.storable import check_text
 from promptstem.registry.storage.database import Reader
 from promptstem.registry.storage.log import read_stream
 from promptstem.registry.versions import load_version, require_prompt
@@ -50,7 +50,7 @@ def set_policy(tx: "Transaction", name: str, env: str, policy: Policy, create: b
 
 def approve(tx: "Transaction", name: str, number: int, message: str | None) -> tuple[str, ...]:
     """Record the actor's approval, once. Returns everyone who has approved the version."""
-    check_storable(message, "The message")
+    check_text(message, "The message")
     version, actor = load_version(tx, name, number).servable(), tx.actor.casefold()
     if actor == version.author.casefold():
         raise Conflict(f"{tx.actor} is the author of {version}. Someone else has to approve it.")

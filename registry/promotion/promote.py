@@ -11,7 +11,7 @@ from promptstem.registry.errors import Conflict, InvalidInput
 from promptstem.registry.events.admin import EnvironmentCreated
 from promptstem.registry.events.prompts import Promoted, PromotionRefused
 from promptstem.registry.evidence import tried_versions
-from promptstem.registry.names import PRODUCTION, did_you_mean
+from promptstem.registry.names import PRODUCTION, check_number, did_you_mean
 from promptstem.registry.promotion.cases import build_case
 from promptstem.registry.promotion.decision import Decision, Refused
 from promptstem.registry.promotion.governance import is_new_environment
@@ -19,7 +19,7 @@ from promptstem.registry.promotion.policy import RULE_NAMES
 from promptstem.registry.promotion.rules import Case, judge
 from promptstem.registry.refs import Ref
 from promptstem.registry.serving import Move, last_move
-from promptstem.registry.storable import check_storable
+from promptstem.registry.storable import check_text
 from promptstem.registry.storage import blobs
 from promptstem.registry.storage.database import Reader
 from promptstem.registry.storage.log import read_positions
@@ -44,7 +44,7 @@ class Promotion:
     create: bool = False
 
     def __post_init__(self) -> None:
-        check_storable(self.reason, "The reason")
+        check_text(self.reason, "The reason")
         for rule in self.waive:
             if rule not in RULE_NAMES:
                 hint = did_you_mean(rule, RULE_NAMES) or f" The rules: {', '.join(RULE_NAMES)}."
@@ -106,7 +106,7 @@ def decide(db: Reader, request: Promotion, now: datetime) -> Decision:
 def check_from(name: str, env: str, move: Move | None, expected: int | None) -> None:
     """Guards a change against one that somebody else has just made."""
     served = move.served if move else ()
-    if expected is not None and expected not in served:
+    if expected is not None and check_number(expected) not in served:
         serves = " and ".join(f"{name}@{number}" for number in served) or "nothing"
         raise Conflict(f"{env} serves {serves}, not {name}@{expected}. Nothing was changed.")
 

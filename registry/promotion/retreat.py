@@ -10,7 +10,7 @@ from promptstem.registry.promotion.cases import was_rolled_back
 from promptstem.registry.promotion.governance import is_new_environment
 from promptstem.registry.promotion.promote import check_from
 from promptstem.registry.serving import NEWEST_FIRST, Move, last_move, read_moves
-from promptstem.registry.storable import check_storable
+from promptstem.registry.storable import check_text
 from promptstem.registry.storage.database import Reader
 from promptstem.registry.times import to_micros
 from promptstem.registry.versions import Version, load_version, require_prompt
@@ -72,7 +72,7 @@ def withdraw(
 
 
 def _current(db: Reader, name: str, env: str, expected: int | None, message: str | None) -> Move:
-    check_storable(message, "The message")
+    check_text(message, "The message")
     move = last_move(db, name, env)
     if move is None:
         require_prompt(db, name)

@@ -76,8 +76,9 @@ def blame(db: Reader, version: Version) -> list[BlamedLine]:
 
 
 def tell_line(db: Reader, version: Version, line: int) -> LineStory:
-    if not 1 <= line <= (count := len(lines_of(version))):
-        raise NotFound(f"{version} has no line {line}. Its last is line {count}.")
+    count = len(lines_of(version))
+    if not 1 <= line <= count:
+        raise NotFound(f"{version} has no line {line}. Its lines go from 1 to {count}.")
     edits = trace(db, version, [line - 1])[line - 1]
     proposals = load_proposals(db, version.name, _proposed(edits), outputs=True)
     wordings = tuple(_explain(edits[n:], proposals) for n in reversed(range(len(edits))))

@@ -11,8 +11,9 @@ import msgspec
 from promptstem.registry.errors import InvalidInput
 from promptstem.registry.events import evidence, prompts, runs
 from promptstem.registry.events.base import Event, Recorded
-from promptstem.registry.names import MAX_VERSION, check_environment, check_label
+from promptstem.registry.names import MAX_VERSION, check_label
 from promptstem.registry.promotion.decision import Decision
+from promptstem.registry.promotion.governance import is_new_environment
 from promptstem.registry.storage.blobs import load_all
 from promptstem.registry.storage.chain import read_head
 from promptstem.registry.storage.database import Reader
@@ -53,13 +54,13 @@ class LogFilter:
                 raise InvalidInput(f"{name} must be a number from 1 to {MAX_VERSION:,}.")
         if self.author is not None:
             check_label(self.author, "An author's name")
-        if self.env is not None:
-            check_environment(self.env)
 
 
 def read_log(db: Reader, name: str, wanted: LogFilter) -> list[Entry]:
     """One page, newest first."""
     require_prompt(db, name)
+    if wanted.env is not None:
+        is_new_environment(db, wanted.env)
     first, last = _span(db, wanted)
     conditions = {
         "t.prompt = ?": name,

@@ -8,7 +8,7 @@ from typing import Any
 
 from promptstem.registry.errors import InvalidInput
 from promptstem.registry.examples import MUST_PASS
-from promptstem.registry.storable import check_storable
+from promptstem.registry.storable import check_text
 from promptstem.registry.versions import REDACTED
 
 MAX_LENGTH = 20_000
@@ -38,7 +38,7 @@ class Eraser:
     """Replaces one text with the marker, in any letter case."""
 
     def __init__(self, text: str) -> None:
-        check_storable(text, "The text")
+        check_text(text, "The text")
         if not text.strip() or len(text) > MAX_LENGTH:
             raise InvalidInput(f"Give the text to erase, of up to {MAX_LENGTH:,} characters.")
         forms = {text, text.upper(), *(unicodedata.normalize(f, text) for f in ("NFC", "NFD"))}

@@ -35,6 +35,8 @@ def open_repository(folder: Path, *, create: bool = False) -> Iterator[Repo]:
         if is_git_dir(folder):
             raise InvalidInput(f"{folder} is a bare repository. Name a clone of it.")
         if create and not (folder / ".git").exists():
+            # Given a file, GitPython would make a repository of the working directory.
+            folder.mkdir(parents=True, exist_ok=True)
             Repo.init(folder, expand_vars=False).close()
         with Repo(folder, search_parent_directories=True, expand_vars=False) as repo:
             repo.git.set_persistent_git_options(c=_SETTINGS, literal_pathspecs=True)

@@ -10,7 +10,7 @@ from promptstem.registry.errors import Conflict, InvalidInput
 from promptstem.registry.events.admin import Redacted
 from promptstem.registry.refs import Ref
 from promptstem.registry.serving import environments
-from promptstem.registry.storable import check_storable
+from promptstem.registry.storable import check_text
 from promptstem.registry.storage import blobs
 from promptstem.registry.storage.database import Reader
 from promptstem.registry.storage.location import is_postgres
@@ -54,7 +54,7 @@ def redact(
 ) -> Redaction:
     """Replace `text` with a marker. `confirm` sees what will be touched, and may raise."""
     holders = Holders(Eraser(text))
-    check_storable(reason, "The reason")
+    check_text(reason, "The reason")
     if not reason.strip():
         raise InvalidInput("A redaction needs a reason, which is recorded with it.")
     with registry.read() as db:

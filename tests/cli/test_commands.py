@@ -116,6 +116,10 @@ def test_a_terminal_is_never_sent_users_escape_codes(cli, local, view):
         (["add", "planner", "a.md", "--config", "{a}"], "not valid JSON"),
         (["add", "planner", "a.md", "--parent", "9"], "no planner@9"),
         (["add", "planner", "a.md", "-m", "\udcff"], "cannot be stored"),
+        (["why", "planner", "--line", "0"], "no line 0"),
+        (["log", "planner", "--env", "stagin"], "Did you mean 'staging'"),
+        (["get", "planner", "--as-of", "5ms"], "is not a time"),
+        (["git", "export", "a.md"], "cannot be used"),
         (["get", "planner@latest"], "like planner@7"),
         (["get", "planner@0"], "count from 1"),
         (["get", "planner", "--var", "other=1"], "value for query"),
@@ -136,6 +140,22 @@ def test_bad_input_gets_one_message_and_changes_nothing(cli, local, arguments, c
     assert (result.stdout, result.stderr.count("\n")) == ("", 1)
     assert cause in result.stderr
     assert local.verify().events == 2
+    assert not Path(".git").exists()
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('[{"type": "placeholder"}]', "needs a 'name'"),
+        ('[{"role": "user", "content": "Hi"}, "Hello"]', "Message 2"),
+        ('{"role": "user", "content": "Hi"}', "Put it in a list"),
+        ("[]", "is empty"),
+    ],
+)
+def test_a_faulty_chat_file_is_named_and_not_taken_for_text(cli, text, cause):
+    error = cli("add", "planner", write("a.json", text), status=1).stderr
+    assert error.startswith("a.json")
+    assert cause in error
 
 
 @pytest.mark.parametrize("arguments", [["get", "planner"], ["--help"]])

@@ -5,18 +5,20 @@ import re
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from importlib.resources import files
 
 import pytest
+from alembic import command
 from alembic.autogenerate import compare_metadata
 from alembic.config import Config
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 from sqlalchemy import create_engine
 
-from promptstem import InvalidInput, PromptstemError, Registry, Unavailable
+from promptstem import Client, InvalidInput, PromptstemError, Registry, Unavailable
 from promptstem.registry.events.base import decode
 from promptstem.registry.events.prompts import Approved
-from promptstem.registry.storage import chain
+from promptstem.registry.storage import chain, database, store
 from promptstem.registry.storage.audit import Damaged
 from promptstem.registry.storage.database import SCHEMA, SCHEMA_TABLE
 from promptstem.registry.storage.drivers import driver_for
@@ -164,6 +166,44 @@ def test_a_newer_schema_is_refused_even_by_a_registry_that_is_already_open(histo
     for attempt in (lambda: history.add("planner", "Four."), Registry(location).prompts):
         with pytest.raises(Unavailable, match="newer promptstem"):
             attempt()
+
+
+@pytest.fixture
+def next_release(history, tmp_path, monkeypatch):
+    """The code has one migration more than the registry, which adds a table."""
+    history.close()
+    revision = f"{int(SCHEMA) + 1:04}"
+    (tmp_path / "next").mkdir()
+    (tmp_path / "next" / "next.py").write_text(
+        f"from alembic import op\nrevision, down_revision = {revision!r}, {SCHEMA!r}\n"
+        "def upgrade(): op.execute('CREATE TABLE promptstem_next (n integer)')\n"
+    )
+    upgrade, shipped = command.upgrade, files("promptstem.migrations.versions")
+
+    def upgrade_further(config, target):
+        config.set_main_option("path_separator", "newline")
+        config.set_main_option("version_locations", f"{shipped}\n{tmp_path / 'next'}")
+        upgrade(config, target)
+
+    monkeypatch.setattr(command, "upgrade", upgrade_further)
+    for module in (database, store):
+        monkeypatch.setattr(module, "SCHEMA", revision)
+
+
+@pytest.mark.usefixtures("next_release")
+def test_sqlite_is_upgraded_on_open_and_postgres_only_by_migrate(location):
+    with Client(location) as client, pytest.raises(Unavailable, match="promptstem migrate"):
+        client.get("planner")
+    with Registry(location) as registry:
+        if is_postgres(location):
+            for attempt in (registry.prompts, lambda: registry.add("planner", "Four.")):
+                with pytest.raises(Unavailable, match="promptstem migrate"):
+                    attempt()
+            assert registry.migrate()
+        assert registry.add("planner", "Four.").created
+        assert not registry.migrate()
+        with registry.read() as db:
+            assert db.rows("SELECT n FROM promptstem_next") == []
 
 
 def test_an_old_payload_is_upcast_on_read(monkeypatch):

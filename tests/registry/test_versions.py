@@ -113,3 +113,8 @@ def test_eight_processes_create_and_fill_one_registry(registry, location):
         added = pool.starmap(add_texts, [(location, writer) for writer in range(8)])
     assert sorted(number for numbers in added for number in numbers) == list(range(1, 201))
     assert registry.verify().events == 200
+
+
+def test_a_message_is_a_text(local):
+    with pytest.raises(InvalidInput, match="must be a text"):
+        local.add("planner", "One.", message=5)
