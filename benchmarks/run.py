@@ -15,6 +15,7 @@ BENCHMARKS = (
     "canary",
     "history",
     "server",
+    "pages",
     "interfaces",
     "optimizer_quality",
     "optimizer_speed",

@@ -1,4 +1,4 @@
-"""The servers that the server benchmark starts: ours, MLflow's and PostgreSQL, all on loopback."""
+"""The servers that benchmarks start: ours, MLflow's and PostgreSQL, all on loopback."""
 
 import os
 import shutil
@@ -12,6 +12,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from http.client import HTTPConnection, HTTPException
 from pathlib import Path
+
+import httpx
+
+from promptstem import Registry
+from promptstem.registry.administration import administer
 
 _PATIENCE_SECONDS = 180
 
@@ -59,6 +64,19 @@ class Service:
 
 def our_server(location: str) -> Service:
     return Service("promptstem", "--registry", location, "serve")
+
+
+@contextmanager
+def signed_in(location: str) -> Iterator[httpx.Client]:
+    """An admin's connection to a new server."""
+    with Registry(location) as registry:
+        token = administer(registry).create_token("benchmark", "admin").token
+    headers = {"Authorization": f"Bearer {token}"}
+    with (
+        our_server(location) as server,
+        httpx.Client(base_url=server.url, headers=headers, timeout=60, trust_env=False) as http,
+    ):
+        yield http
 
 
 def mlflow_server(path: Path) -> Service:
