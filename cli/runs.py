@@ -64,7 +64,7 @@ def comparison_line(winner: str, baseline: str, comparison: Comparison | None) -
 
 def gain_text(comparison: Comparison) -> str:
     gain = comparison.gain
-    return f"{gain.estimate:+.2f} (95% interval {gain.low:+.2f} to {gain.high:+.2f})"
+    return f"{gain.estimate:+z.2f} (95% interval {gain.low:+.2f} to {gain.high:+.2f})"
 
 
 def spend_lines(spent: Spend, by_model: Mapping[str, Spend]) -> Sequence[str]:

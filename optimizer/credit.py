@@ -44,11 +44,12 @@ class Scopes:
 
     def __init__(self, samples: Sequence[Sample]) -> None:
         self._pairs_of = cache(_word_pairs)
-        self._texts = {s.ref: describe_inputs(s.example.inputs) for s in samples}
-        surveyed = list(self._texts)[:: 1 + len(samples) // _SURVEYED_EXAMPLES]
+        self._inputs = {sample.ref: sample.example.inputs for sample in samples}
+        self._pairs_in = cache(lambda ref: _word_pairs(describe_inputs(self._inputs[ref])))
+        surveyed = list(self._inputs)[:: 1 + len(samples) // _SURVEYED_EXAMPLES]
         found = defaultdict(set)
         for ref in surveyed:
-            for pair in self._pairs_of(self._texts[ref]):
+            for pair in self._pairs_in(ref):
                 found[pair].add(ref)
         most = _COMMON_WORDING * len(surveyed)
         self._examples = {pair: refs for pair, refs in found.items() if len(refs) <= most}
@@ -60,7 +61,7 @@ class Scopes:
         return len(self.examples(line)) / self._surveyed
 
     def covers(self, line: str, example: Ref) -> bool:
-        shared = self._pairs_of(line) & self._pairs_of(self._texts[example])
+        shared = self._pairs_of(line) & self._pairs_in(example)
         return any(pair in self._examples for pair in shared)
 
     def _find_examples(self, line: str) -> frozenset[Ref]:
@@ -68,10 +69,11 @@ class Scopes:
 
 
 class Credit:
-    """Call `learn` after scores arrive."""
+    """Call `learn` after scores arrive. It learns nothing from the versions in `retired`."""
 
-    def __init__(self, lab: Lab, samples: Sequence[Sample]) -> None:
+    def __init__(self, lab: Lab, samples: Sequence[Sample], retired: Collection[int] = ()) -> None:
         self.scopes = Scopes(samples)
+        self.retired = retired
         self._lab = lab
         self._seed_lines = _lines(lab.text(lab.seed))
         self._regression = Regression(_SHRINKAGE)
@@ -84,6 +86,8 @@ class Credit:
 
     def learn(self) -> None:
         for version, results in self._lab.results.items():
+            if version in self.retired:
+                continue
             for each in list(results.values())[self._learnt[version] :]:
                 if each.score is not None:
                     self._regression.add(self._features(version, each.example), each.score)
@@ -116,7 +120,8 @@ class Credit:
         traits: list[Feature] = [("base", None)]
         traits += [("removed line", line) for line in self._seed_lines if line not in lines]
         while child := self._lab.children.get(version):
-            traits.append(("candidate", version))
+            if version not in self.retired:
+                traits.append(("candidate", version))
             version = child.parent
         return traits
 

@@ -25,6 +25,7 @@ _LEADERS, _SECOND_HEAT = 2, 4  # how many go on, and on how many examples
 _NARROWEST, _WIDEST = 3, 8  # proposals in an iteration
 _ITERATIONS = 7  # iterations widen once the budget pays for this many
 _FINALISTS, _DELETIONS, _FINAL_SHARE = 4, 3, 0.1
+_FULL_FIELD, _BEST_STAY, _NEWEST_STAY = 400, 50, 150  # candidates
 
 
 async def search(lab: Lab, plan: Plan) -> int:
@@ -69,10 +70,9 @@ class _Race:
         self.credit = Credit(lab, self.samples)
 
     def ranked(self) -> list[int]:
-        """Best first. Nothing that was scored is ever out of the running."""
-        lab = self.lab
-        scored = [v for v in lab.versions if v == lab.seed or lab.scores(v)]
-        return sorted(scored, key=lambda v: (-round(self.credit.estimate(v), 9), lab.text(v)))
+        """Best first."""
+        estimate, text = self.credit.estimate, self.lab.text
+        return sorted(self._field(), key=lambda v: (-round(estimate(v), 9), text(v)))
 
     def choose_parents(self, count: int) -> list[int]:
         """The leader, and others of the best few that win on examples of their own."""
@@ -112,6 +112,7 @@ class _Race:
         await lab.evaluate(field, self.deck.deal(_SECOND_HEAT))
         credit.learn()
         self._decide_all()
+        self._thin_field()
         leader = self.ranked()[0]
         lab.report(leader, self._score(leader))
 
@@ -136,6 +137,18 @@ class _Race:
         if not lab.kept[winner]:
             lab.decide(winner, True, "it won the final", self._score(winner))
         return winner
+
+    def _field(self) -> list[int]:
+        """The versions that are in the running, oldest first."""
+        lab, retired = self.lab, self.credit.retired
+        return [v for v in lab.versions if v == lab.seed or (v not in retired and lab.scores(v))]
+
+    def _thin_field(self) -> None:
+        """Retire the old and beaten of a long run, or each iteration would take longer."""
+        if len(field := self._field()) > _FULL_FIELD:
+            staying = {self.lab.seed, *self.ranked()[:_BEST_STAY], *field[-_NEWEST_STAY:]}
+            self.credit = Credit(self.lab, self.samples, self.lab.versions.keys() - staying)
+            self.credit.learn()
 
     def _offer(self, parent: int) -> Offer:
         """From the candidate whose helpful lines would add most to this one."""
@@ -188,7 +201,7 @@ class _Race:
                 continue
             reason = (
                 f"scored {out_of_five(mean(scores.values()))} out of 5 on {len(scores)} examples, "
-                f"and is estimated at {5 * (estimate(version) - estimate(parent)):+.2f} "
+                f"and is estimated at {5 * (estimate(version) - estimate(parent)):+z.2f} "
                 f"against {lab.name(parent)}"
             )
             lab.decide(version, estimate(version) > estimate(parent), reason, self._score(version))

@@ -44,14 +44,19 @@ class Regression:
 
         scale = np.bincount(columns) + shrinkage
         residual = by_feature(np.array(self._scores)) - curvature(solution)
-        direction, error = residual / scale, residual @ (residual / scale)
+        direction, error = residual / scale, _dot(residual, residual / scale)
         for _ in range(_SOLVER_STEPS):
             if error < 1e-12:
                 break
             change = curvature(direction)
-            step = error / (direction @ change)
+            step = error / _dot(direction, change)
             solution, residual = solution + step * direction, residual - step * change
-            error, last_error = residual @ (residual / scale), error
+            error, last_error = _dot(residual, residual / scale), error
             direction = residual / scale + error / last_error * direction
-        self._solution = array("d", solution)
+        self._solution = array("d", solution.tobytes())
         return dict(zip(self._columns, self._solution, strict=True))
+
+
+def _dot(one: Vector, other: Vector) -> float:
+    """`@` hands long vectors to BLAS's threads, which take far longer on a busy machine."""
+    return float((one * other).sum())

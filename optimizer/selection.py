@@ -34,10 +34,15 @@ def pareto_front(pool: Pool) -> dict[int, int]:
         version: {example for example, score in scores.items() if score == top[example]}
         for version, scores in pool.items()
     }
+    winners: dict[Ref, list[set[Ref]]] = defaultdict(list)
+    for won in wins.values():
+        for example in won:
+            winners[example].append(won)
+    # Whoever dominates a candidate wins each of its examples, so one example's winners are enough.
     return {
         version: len(won)
         for version, won in wins.items()
-        if won and not any(won < other for other in wins.values())
+        if won and not any(won < other for other in winners[min(won)])
     }
 
 

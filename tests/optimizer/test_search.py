@@ -10,6 +10,7 @@ import pytest
 
 import promptstem
 from promptstem import Client, InvalidInput, Registry
+from promptstem.optimizer import racing
 from promptstem.optimizer.history import read_run
 from promptstem.optimizer.regression import Regression
 from promptstem.optimizer.selection import pareto, pareto_front
@@ -123,6 +124,23 @@ def test_racing_drops_a_harmful_line_that_came_with_a_helpful_one(models):
     models.task = lambda text: str((models.fix in text) * (3 if "Guess." in text else 5))
     result = models.optimize(metric=lambda output, _: int(output) / 5)
     assert models.registry.get("qa", result.winner).text == f"{models.fix}\n{models.seed}"
+
+
+def test_a_long_race_retires_old_candidates_and_keeps_its_best(models, monkeypatch):
+    for name, size in {"_FULL_FIELD": 6, "_BEST_STAY": 2, "_NEWEST_STAY": 2}.items():
+        monkeypatch.setattr(racing, name, size)
+    fields, ranked = [], racing._Race.ranked
+    monkeypatch.setattr(racing._Race, "ranked", lambda r: fields.append(ranked(r)) or fields[-1])
+
+    def rewrite(_):
+        number = next(models.numbers)
+        return models.proposal(f"{models.fix * (number == 1)} Draft {number}. {{{{query}}}}")
+
+    models.proposer = rewrite
+    result = models.optimize(budget={"iterations": 10}, metric=lambda out, _: (out == "right") / 2)
+    assert len(models.run().candidates) > 20
+    assert max(map(len, fields)) < 10
+    assert models.fix in models.registry.get("qa", result.winner).text
 
 
 def test_the_textbook_loop_validates_only_a_child_that_beats_its_parent(models):
