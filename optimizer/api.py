@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, closing, nullcontext
 from functools import wraps
 from os import PathLike
 from pathlib import Path
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar, get_args
 
 from promptstem.optimizer.dataset import Dataset, split_examples
 from promptstem.optimizer.evaluation import Scoreboard, run_evaluation
@@ -17,8 +17,11 @@ from promptstem.optimizer.report import Optimized
 from promptstem.optimizer.run import run_optimization
 from promptstem.optimizer.task import Task, load_task
 from promptstem.registry.api import Registry
+from promptstem.registry.errors import InvalidInput
 from promptstem.registry.examples import Example, Split
 from promptstem.registry.names import PRODUCTION
+from promptstem.registry.settings import suggest
+from promptstem.registry.storage.location import Location
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -28,14 +31,14 @@ Progress = Callable[[str], None]
 async def optimize_async(
     task: Task | str | PathLike[str],
     *,
-    registry: Registry | None = None,
+    registry: Registry | Location | None = None,
     examples: Dataset | Iterable[Example] | None = None,
     run: Function | None = None,
     metric: Function | None = None,
     promote: bool = False,
     env: str = PRODUCTION,
     resume: bool = False,
-    progress: Progress = lambda _: None,
+    progress: Progress | None = None,
 ) -> Optimized:
     """Search for a better prompt, and test the winner against what `env` serves.
 
@@ -52,15 +55,19 @@ async def evaluate_async(
     task: Task | str | PathLike[str],
     versions: Sequence[int] = (),
     *,
-    registry: Registry | None = None,
+    registry: Registry | Location | None = None,
     examples: Dataset | Iterable[Example] | None = None,
     run: Function | None = None,
     metric: Function | None = None,
     env: str = PRODUCTION,
     split: Split = "test",
-    progress: Progress = lambda _: None,
+    progress: Progress | None = None,
 ) -> Scoreboard:
     """Score versions beside what `env` serves. Results on the held-out split are evidence."""
+    if split not in get_args(Split):
+        raise InvalidInput(f"There is no split {split!r}. {suggest(str(split), get_args(Split))}")
+    if not isinstance(versions, Iterable):
+        raise InvalidInput(f"versions must be a list of numbers, like [{versions!r}].")
     job = _job(task, examples, run, metric, progress)
     with _opened(registry) as opened:
         return await run_evaluation(opened, job, versions, env=env, split=split)
@@ -102,13 +109,19 @@ def _job(
     examples: Dataset | Iterable[Example] | None,
     run: Function | None,
     metric: Function | None,
-    progress: Progress,
+    progress: Progress | None,
 ) -> Job:
     if examples is not None and not isinstance(examples, Dataset):
         examples = split_examples(examples=examples)
-    task = task if isinstance(task, Task) else load_task(Path(task))
-    return Job(task, examples, run, metric, progress)
+    if isinstance(task, str | PathLike):
+        task = load_task(Path(task))
+    if not isinstance(task, Task):
+        raise InvalidInput("task must be a Task, or the path of a task file.")
+    for name, function in {"run": run, "metric": metric, "progress": progress}.items():
+        if function is not None and not callable(function):
+            raise InvalidInput(f"{name} must be a function.")
+    return Job(task, examples, run, metric, progress or (lambda _: None))
 
 
-def _opened(registry: Registry | None) -> AbstractContextManager[Registry]:
-    return nullcontext(registry) if registry else Registry()
+def _opened(registry: Registry | Location | None) -> AbstractContextManager[Registry]:
+    return nullcontext(registry) if isinstance(registry, Registry) else Registry(registry)

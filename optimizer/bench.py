@@ -112,7 +112,7 @@ class Bench:
 
     async def _run(self, run: Function, prompt: Content, example: Example) -> Reply:
         try:
-            output = await call_function(self._threads, run, prompt, deepcopy(example.inputs))
+            output = await call_function(self._threads, run, *deepcopy((prompt, example.inputs)))
         except Exception as error:
             # A function that has never worked is broken, whatever the prompt.
             if isinstance(error, _OUTAGES) or not self.meter.answers["task"]:

@@ -55,8 +55,8 @@ def split_examples(
     for example, _, place in entries:
         if not isinstance(example, Example) or not isinstance(example.inputs, dict):
             raise InvalidInput(f'{place} must be like Example({{"query": "..."}}, expected="...").')
-        if isinstance(example.tags, str):
-            raise InvalidInput(f"The tags of {place} must be a tuple of names, not one text.")
+        if not isinstance(example.tags, tuple | list):
+            raise InvalidInput(f'The tags of {place} must be a tuple of names, like ("billing",).')
         check_storable(vars(example), place)
     return split_entries(entries)
 

@@ -159,10 +159,10 @@ def _doubtful_inputs(entries: list[Entry]) -> list[str]:
             f"The input {name!r} is in only {counts[name]} of {len(entries)} examples, "
             f"first at {place}. Check its spelling."
         )
-    if ids := [name for name in counts if fold_name(name) in ("id", "uuid", "index")]:
+    if len(counts) > 1:
         notes.append(
-            f"{ids[0]!r} is sent to the model as an input, and hides repeated examples. "
-            "List the real inputs in data.inputs."
+            f"The model is sent each of {list_places([repr(name) for name in counts], 10)}. "
+            "If one is an id or the answer, list the real inputs in data.inputs."
         )
     return notes
 

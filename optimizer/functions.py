@@ -7,6 +7,7 @@ import inspect
 import sys
 from collections.abc import Callable
 from concurrent.futures import Executor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -40,16 +41,23 @@ async def call_function(threads: Executor, function: Function, *arguments: Any) 
 
 
 def function_name(function: Function) -> str:
-    return str(getattr(function, "__name__", type(function).__name__))
+    return str(_definition(function).__name__)
 
 
 def describe_function(function: Function) -> dict[str, str | None]:
     """With its source, so that scores from before and after an edit are never compared."""
     try:
-        source = inspect.getsource(function)
+        source = inspect.getsource(_definition(function))
     except (OSError, TypeError):
         source = None
     return {"function": function_name(function), "source": source}
+
+
+def _definition(function: Function) -> Any:
+    """What has the name and the source: a partial's function, or a callable object's class."""
+    if isinstance(function, partial):
+        return _definition(function.func)
+    return function if hasattr(function, "__name__") else type(function)
 
 
 def explain(error: Exception) -> str:

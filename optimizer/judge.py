@@ -1,8 +1,9 @@
 """What a judge model is asked, and what counts as a score."""
 
 import math
+from contextlib import suppress
 from importlib.resources import files
-from typing import Annotated, Any, NamedTuple, SupportsFloat
+from typing import Annotated, Any, NamedTuple
 
 import msgspec
 
@@ -79,13 +80,14 @@ def as_verdict(result: Any) -> Verdict:
     """What a user's metric returned. NaN and None stand for a missing result."""
     score, feedback = result if isinstance(result, tuple) and len(result) == 2 else (result, "")
     feedback = escape_unstorable(as_text(feedback or ""))
-    if score is None or (isinstance(score, SupportsFloat) and math.isnan(score)):
-        return Verdict(None, feedback or "The metric gave no score.")
-    if not isinstance(score, SupportsFloat) or not 0 <= float(score) <= 1:
-        raise InvalidInput(
-            f"The metric returned {result!r:.80}. Return a score from 0 to 1, or (score, feedback)."
-        )
-    return Verdict(float(score), feedback)
+    with suppress(TypeError, OverflowError):
+        if score is None or math.isnan(score):
+            return Verdict(None, feedback or "The metric gave no score.")
+        if 0 <= float(score) <= 1:
+            return Verdict(float(score), feedback)
+    raise InvalidInput(
+        f"The metric returned {result!r:.80}. Return a score from 0 to 1, or (score, feedback)."
+    )
 
 
 def tagged(parts: dict[str, Any], longest: int) -> str:

@@ -19,6 +19,7 @@ MAX_VALUES = 10_000_000
 _JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
 _SEPARATORS = ",;\t|"
+_END_OF_FILE = "\x1a"  # `copy` on Windows ends joined files with it
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\t]*\n', re.IGNORECASE)
 _LINE = re.compile(r".*\n|.+")
 # A header is looked for in this many rows and characters.
@@ -45,14 +46,14 @@ def read_rows(path: Path, needed: Collection[str]) -> tuple[list[Row], list[str]
             f"{path} is not a file of examples. Save it as JSON Lines (.jsonl), JSON (.json), "
             "or a table in UTF-8 (.csv, .tsv)."
         )
-    text = read_text(path, MAX_FILE_BYTES)
+    text = read_text(path, MAX_FILE_BYTES).removesuffix(_END_OF_FILE)
     if not text or text.isspace():
         raise InvalidInput(f"{path} is empty. Add examples to it.")
     # Tiny values take twenty times their size in memory, so they are counted before parsing.
     if sum(map(text.count, _SEPARATORS + "\n")) > MAX_VALUES:
         raise InvalidInput(f"{path} is over the limit of {MAX_VALUES:,} values. Use a sample.")
     if suffix in _JSON_SUFFIXES:
-        return _within_limit(_json_rows(text, path), path), []
+        return _read_json(text, path), []
     return _read_table(text, path, {fold_name(name) for name in needed})
 
 
@@ -63,6 +64,17 @@ def _within_limit(rows: Iterator[Row], path: Path) -> list[Row]:
     if not found:
         raise InvalidInput(f"{path} has no examples. Add some.")
     return found
+
+
+def _read_json(text: str, path: Path) -> list[Row]:
+    rows = _within_limit(_json_rows(text, path), path)
+    values = rows[0].fields.values()
+    if len(rows) == 1 and values and all(isinstance(value, list | dict) for value in values):
+        cause = (
+            "the examples are wrapped in one object. Save them as a list, with an object for each"
+        )
+        raise error_at(path, rows[0].line, cause)
+    return rows
 
 
 def _json_rows(text: str, path: Path) -> Iterator[Row]:
@@ -134,9 +146,10 @@ def _table_rows(text: str, header: _Header, path: Path, needed: set[str]) -> Ite
         if len(filled) > len(names) or len(cells) < (least or len(names)):
             cause = (
                 f"the header has {len(names)} columns and this row has {len(cells)}. "
-                f"Put quotes round a cell that holds {header.separator!r} "
-                "or a line break"
+                f"Put quotes round a cell that holds {header.separator!r} or a line break"
             )
+            if not needed:
+                cause += f". If line {header.line} is a title, list the columns in data.inputs"
             raise error_at(path, line, cause)
         pairs = zip_longest(names, cells, fillvalue="")
         yield Row(line, {name: _without_padding(cell) for name, cell in pairs if name})

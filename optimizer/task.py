@@ -2,8 +2,10 @@
 
 import json
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
 
 from msgspec import Meta, Struct, structs
 
@@ -13,9 +15,11 @@ from promptstem.registry.names import check_name
 from promptstem.registry.settings import (
     InvalidSetting,
     check_fields,
+    convert_settings,
     flat,
     fold_name,
     parse_settings,
+    place_of,
 )
 
 Count = Annotated[int, Meta(ge=1)]
@@ -49,7 +53,7 @@ class _Settings(Struct, frozen=True):
             return
         if fold_name(value) not in built_in:
             choices = ", ".join(f'"{choice}"' for choice in built_in)
-            raise InvalidSetting(f'{key} must be {choices} or your own "module:function".')
+            raise InvalidSetting(f'{key} must be {choices} or your own "module:function".', key)
         structs.force_setattr(self, key, fold_name(value))
 
 
@@ -115,14 +119,17 @@ class Model(_Settings, frozen=True, kw_only=True):
 
     def _check(self) -> None:
         if not self.name.strip():
-            raise InvalidSetting("name is not filled in. Give the model's name at your provider.")
+            raise InvalidSetting("name is not filled in. Give your provider's name for it.", "name")
         if self.api_key_env is not None and not _VARIABLE_NAME.fullmatch(self.api_key_env):
-            raise InvalidSetting(_KEEP_KEYS_OUT)
-        if _PASTED_KEY.search(_as_json([self.name, self.base_url, self.options])):
-            raise InvalidSetting(_KEEP_KEYS_OUT)
-        if self.base_url is not None and not re.fullmatch(r"https?://\S+", self.base_url, re.I):
-            raise InvalidSetting("base_url must be a URL, such as http://127.0.0.1:8000/v1.")
-        options = parse_settings(self.options, _Options, "options")
+            raise InvalidSetting(_KEEP_KEYS_OUT, "api_key_env")
+        for key, value in {"name": self.name, "base_url": self.base_url, **self.options}.items():
+            if _PASTED_KEY.search(_as_json(key, value)):
+                raise InvalidSetting(_KEEP_KEYS_OUT, key)
+        if self.base_url is not None and not _is_url(self.base_url):
+            raise InvalidSetting(
+                "base_url must be a URL, like http://127.0.0.1:8000/v1.", "base_url"
+            )
+        options = convert_settings(self.options, _Options)
         given = {key: value for key, value in structs.asdict(options).items() if value is not None}
         structs.force_setattr(self, "options", given)
 
@@ -187,7 +194,7 @@ class Task(_Settings, frozen=True, kw_only=True):
         try:
             check_name(self.prompt)
         except InvalidInput as error:
-            raise InvalidSetting(f"prompt: {error}") from None
+            raise InvalidSetting(f"prompt: {error}", "prompt") from None
 
     def locate(self, file: str) -> Path:
         """Where a file named in the task is. A task written on Windows works elsewhere too."""
@@ -206,9 +213,9 @@ def load_task(path: Path, *, with_models: bool = True) -> Task:
     """
     table = read_toml(path)
     if not with_models:
-        table = {key: value for key, value in table.items() if fold_name(key) != "models"}
-    if _holds_api_key(table):
-        raise InvalidInput(f"{path}: {_KEEP_KEYS_OUT}")
+        table |= {key: {} for key in table if fold_name(key) == "models"}
+    if setting := next(_api_keys(table), None):
+        raise InvalidInput(f"{place_of(setting, table, str(path))}: {_KEEP_KEYS_OUT}")
     task = parse_settings(table, Task, str(path))
     task = structs.replace(task, folder=path.parent / task.folder)
     judge = structs.replace(task.judge, rubric=_text_of(task.judge.rubric, task))
@@ -228,17 +235,26 @@ def _text_of(file: str | None, task: Task) -> str | None:
     return text
 
 
-def _holds_api_key(table: dict[str, Any]) -> bool:
-    return any(
-        fold_name(key).endswith(("api_key", "apikey"))
-        or (isinstance(value, dict) and _holds_api_key(value))
-        for key, value in table.items()
-        if key != "response_format"  # a schema may have a field of any name
-    )
+def _api_keys(table: dict[str, Any]) -> Iterator[str]:
+    """The settings that are named like keys. A schema may have a field of any name."""
+    for key, value in table.items():
+        if fold_name(key).endswith(("api_key", "apikey")):
+            yield key
+        elif isinstance(value, dict) and key != "response_format":
+            yield from (f"{key}.{inner}" for inner in _api_keys(value))
 
 
-def _as_json(value: object) -> str:
+def _is_url(text: str) -> bool:
+    try:
+        url = urlsplit(text)
+        is_whole = bool(url.hostname) and url.port != 0  # a faulty port raises
+    except ValueError:
+        return False
+    return is_whole and url.scheme in ("http", "https") and text.isprintable() and " " not in text
+
+
+def _as_json(key: str, value: object) -> str:
     try:
         return json.dumps(value, allow_nan=False)
     except (TypeError, ValueError):
-        raise InvalidSetting("a request's options must be JSON. Put a date in quotes.") from None
+        raise InvalidSetting(f"{key} must be JSON. Put a date in quotes.", key) from None

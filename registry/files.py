@@ -5,19 +5,21 @@ import logging
 import math
 import re
 import tomllib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from promptstem.registry.errors import InvalidInput
 from promptstem.registry.storable import MAX_DEPTH, escape_unstorable
 
+log = logging.getLogger("promptstem")
+
 MAX_TEXT_BYTES = 16_000_000
 MAX_TOML_BYTES = 1_000_000
 
 # What other scripts, damaged UTF-8 and Central European letters look like in Windows-1252.
 _ANOTHER_CODE_PAGE = re.compile(r"[À-ÿ¡-¿]{3}|[ÂÃ][^\0-\x7fÀ-ÿ]|â€|[a-z][¹³¿£¥¼¾][a-z]")
-log = logging.getLogger("promptstem")
-
+_NOT_UTF8_TEXT = re.compile("[\0\ufffd]")
 _JSON = json.JSONDecoder()
 _NOT_SPACE = re.compile(r"[^\s\ufeff]")  # files that were joined keep their byte-order marks
 _JSON_TOKEN = re.compile(
@@ -32,6 +34,12 @@ _DEEP_TOML_KEY = re.compile(
 )
 _TOML_NOT_FINITE = re.compile(
     r"^[^#\n]*?[=,\[]\s*[+-]?(?:nan|inf|[\d.]++[eE]\+?\d{3,})\b", re.MULTILINE
+)
+# Long strings and comments are matched so that nothing in them is taken for a key.
+_TOML_STATEMENT = re.compile(
+    r"""^[ \t]*+ (?: \[(?P<table>[^\],\n]++)\] | (?P<key>[\w"'. \t-]++)= )
+      | "{3}(?:\\.|[^\\])*?"{3} | '{3}.*?'{3} | \#[^\n]*+""",
+    re.VERBOSE | re.MULTILINE | re.DOTALL,
 )
 _TOO_DEEP = f"this is nested more than {MAX_DEPTH} levels deep"
 _NOT_FINITE = "a number must be finite, not NaN or infinity"
@@ -69,10 +77,13 @@ def decode_text(data: bytes, name: str) -> str:
     is_western = encoding == "windows-1252" and not _ANOTHER_CODE_PAGE.search(text)
     is_whole = "\0" not in text and not (text and decoded.contains_replacement_characters)
     if not (is_whole and (is_western or encoding.startswith("utf-"))):
-        raise InvalidInput(
-            f"{name} is binary, or text in an encoding that cannot be told for sure. "
-            "Save it as plain text in UTF-8."
+        as_utf8 = data.decode(errors="replace")
+        fault = _NOT_UTF8_TEXT.search(as_utf8)
+        cause = (
+            "this is binary, or text in an encoding that cannot be told for sure. "
+            "Save the file as plain text in UTF-8"
         )
+        raise error_at(name, line_at(as_utf8, fault.start() if fault else 0), cause)
     if is_western:
         log.warning("%s was read as Windows-1252. If that is wrong, save it as UTF-8.", name)
     return text
@@ -133,12 +144,31 @@ def _first_fault(text: str, start: int, end: int) -> tuple[int, str] | None:
     return None
 
 
-def read_toml(path: Path) -> dict[str, Any]:
+class TomlFile(dict[str, Any]):
+    """A file's top table. It keeps the text, because `tomllib` gives no positions."""
+
+    def __init__(self, text: str) -> None:
+        super().__init__(tomllib.loads(text, parse_float=_finite_float))
+        self._text = text
+
+    def statements(self) -> Iterator[tuple[int, list[str]]]:
+        """The line and the whole dotted name of each table header and each key."""
+        table: list[str] = []
+        line, counted = 1, 0
+        for found in _TOML_STATEMENT.finditer(self._text):
+            if name := found["table"] or found["key"]:
+                line, counted = line + self._text.count("\n", counted, found.start()), found.start()
+                parts = [part.strip(" \t\"'[") for part in name.split(".")]
+                table = parts if found["table"] else table
+                yield line, table if found["table"] else table + parts
+
+
+def read_toml(path: Path) -> TomlFile:
     text = read_text(path, MAX_TOML_BYTES)
     if key := _DEEP_TOML_KEY.search(text):
         raise error_at(path, line_at(text, key.start()), _TOO_DEEP)
     try:
-        return tomllib.loads(text, parse_float=_finite_float)
+        return TomlFile(text)
     except tomllib.TOMLDecodeError as error:
         raise InvalidInput(f"{path} is not valid TOML: {error}.") from None
     except RecursionError:

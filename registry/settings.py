@@ -1,4 +1,4 @@
-"""Turns a table of settings into a frozen Struct, with errors that name the setting."""
+"""Turns a table of settings into a frozen Struct, with errors that name the setting's line."""
 
 import re
 from collections.abc import Collection
@@ -9,7 +9,9 @@ import msgspec
 from msgspec import inspect
 
 from promptstem.registry.errors import InvalidInput
+from promptstem.registry.files import TomlFile
 from promptstem.registry.names import did_you_mean
+from promptstem.registry.storable import MAX_DEPTH
 
 T = TypeVar("T")
 
@@ -24,19 +26,43 @@ _TYPE_NAMES = {
 
 
 class InvalidSetting(InvalidInput, ValueError):
-    """Raised in `__post_init__`, this comes out of `parse_settings` with the table's name."""
+    """`setting` is a dotted name. From `__post_init__`, it is relative to that Struct's table."""
+
+    def __init__(self, message: str, setting: str = "") -> None:
+        super().__init__(message)
+        self.setting = setting
 
 
 def parse_settings(data: dict[str, Any], kind: type[T], source: str) -> T:
-    """Validate `data`, which came from the file `source`.
+    """`convert_settings` for a table that came from `source`, which an error then names."""
+    try:
+        return convert_settings(data, kind)
+    except InvalidInput as error:
+        setting = error.setting if isinstance(error, InvalidSetting) else ""
+        raise InvalidSetting(f"{place_of(setting, data, source)}: {error}") from None
+
+
+def place_of(setting: str, data: dict[str, Any], source: str) -> str:
+    """The file, and the line that sets this setting or else begins the nearest table round it."""
+    wanted = [fold_name(part) for part in re.split(r"[.\[]", setting)[:MAX_DEPTH]]
+    statements = list(data.statements()) if isinstance(data, TomlFile) else []
+    for depth in range(len(wanted), 0, -1):
+        for line, name in statements:
+            if [fold_name(part) for part in name[:depth]] == wanted[:depth]:
+                return f"{source}, line {line}"
+    return source
+
+
+def convert_settings(data: dict[str, Any], kind: type[T]) -> T:
+    """Validate a table.
 
     Keys and fixed choices match in any letter case, and with `-` for `_`. An unknown key is an
     error. A dict field marked with `flat` collects its keys from the table around it.
     """
     try:
         return msgspec.convert(_respell(data, inspect.type_info(kind), ""), kind, dec_hook=_to_path)
-    except (msgspec.ValidationError, InvalidSetting) as error:
-        raise InvalidSetting(f"{source}: {_explain(error)}") from None
+    except msgspec.ValidationError as error:
+        raise _reworded(error) from None
 
 
 def check_fields(settings: msgspec.Struct) -> None:
@@ -47,7 +73,7 @@ def check_fields(settings: msgspec.Struct) -> None:
         try:
             converted = msgspec.convert(value, field.type, dec_hook=_to_path)
         except msgspec.ValidationError as error:
-            raise InvalidSetting(_explain(error, field.name)) from None
+            raise _reworded(error, field.name) from None
         msgspec.structs.force_setattr(settings, field.name, converted)
 
 
@@ -85,7 +111,8 @@ def _respell(value: Any, kind: inspect.Type, where: str) -> Any:
             choices = {fold_name(str(choice)): choice for choice in kind.values}
             if fold_name(value) not in choices:
                 hint = suggest(value, [str(choice) for choice in kind.values])
-                raise InvalidSetting(f"{where.rstrip('.')} has no such choice. {hint}")
+                setting = where.rstrip(".")
+                raise InvalidSetting(f"{setting} has no such choice. {hint}", setting)
             return choices[fold_name(value)]
     return value
 
@@ -96,12 +123,13 @@ def _respell_table(table: dict[str, Any], kind: inspect.StructType, where: str) 
     for key, value in table.items():
         if fold_name(key) not in known:
             hint = suggest(key, [field.encode_name for field, _ in known.values()])
-            raise InvalidSetting(f"there is no setting {where + key!r}. {hint}")
+            raise InvalidSetting(f"there is no setting {where + key!r}. {hint}", where + key)
         field, group = known[fold_name(key)]
         target = result.setdefault(group, {}) if group else result
+        setting = where + field.encode_name
         if field.encode_name in target:
-            raise InvalidSetting(f"{where}{field.encode_name} is set twice. Remove one.")
-        target[field.encode_name] = _respell(value, field.type, f"{where}{field.encode_name}.")
+            raise InvalidSetting(f"{setting} is set twice. Remove one.", setting)
+        target[field.encode_name] = _respell(value, field.type, f"{setting}.")
     return result
 
 
@@ -119,15 +147,18 @@ def _known_keys(kind: inspect.StructType) -> dict[str, tuple[inspect.Field, str 
     return known
 
 
-def _explain(error: Exception, root: str = "") -> str:
-    """Reword msgspec's message, such as "Expected `int`, got `str` - at `$.search.seed`"."""
+def _reworded(error: msgspec.ValidationError, root: str = "") -> InvalidSetting:
+    """In place of msgspec's message, such as "Expected `int`, got `str` - at `$.search.seed`"."""
     cause, _, path = str(error).partition(" - at `$")
     where = (root + path.rstrip("`")).lstrip(".")
     if missing := re.match(r"Object missing required field `(.+)`", cause):
-        return f"{where}.{missing[1]} is missing. Add it.".lstrip(".")
+        return InvalidSetting(f"{where}.{missing[1]} is missing. Add it.".lstrip("."), where)
     if expected := re.match(r"Expected `(\w+)[^`]*`([^,]*)", cause):
-        return f"{where} must be {_TYPE_NAMES.get(expected[1], expected[1])}{expected[2]}."
-    return f"{where}: {cause.rstrip('.')}." if where else cause
+        wanted = _TYPE_NAMES.get(expected[1], expected[1]) + expected[2]
+        return InvalidSetting(f"{where} must be {wanted}.", where)
+    key = error.__cause__.setting if isinstance(error.__cause__, InvalidSetting) else ""
+    message = f"{where}: {cause}" if where else cause
+    return InvalidSetting(message, f"{where}.{key}".strip("."))
 
 
 def _to_path(kind: type, value: Any) -> Path:

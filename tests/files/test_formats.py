@@ -77,6 +77,15 @@ def test_a_table_comes_back_as_it_was_written(table, separator):
     assert [tuple(row.fields.values()) for row in found] == table
 
 
+def test_the_end_of_file_mark_of_windows_is_no_example():
+    assert read("a.csv", "query,label\nhi,a\n\x1a")[0] == [Example({"query": "hi"}, "a")]
+
+
+def test_a_title_that_cannot_be_told_from_a_header_is_suggested_as_the_cause():
+    with pytest.raises(InvalidInput, match="If line 1 is a title"):
+        read("a.csv", "March\nquery,label\nhi,a\n", variables=(), expected=None)
+
+
 def test_a_huge_cell_is_read_whole():
     [example], _ = read("a.csv", f"query,label\n{'x' * 1_000_000},long\n")
     assert len(example.inputs["query"]) == 1_000_000
@@ -97,6 +106,8 @@ FAULTS = {
     "sheet.xlsx": ("PK", "Save it as"),
     "cut.jsonl": (f"{FIRST}\n{SECOND[:-1]}\n{FIRST}", "in the value that starts on line 2"),
     "cut.json": (f"[{FIRST},\n{SECOND}", "line 2: the examples must be one list"),
+    "wrapped.json": (f'{{"examples": [{FIRST}, {SECOND}]}}', "line 1: the examples are wrapped"),
+    "columns.json": ('{"query": ["a", "b"], "label": [1, 2]}', "line 1: the examples are wrapped"),
     "texts.json": ('[\n"hi"]', "line 2: an example must be a JSON object"),
     "lacking.jsonl": (f'{FIRST}\n\n{{"label": "a"}}', "line 3: this example has no 'query'"),
     "cases.jsonl": ('{"query": 1, "Query": 2, "label": 3}', "differ only in case"),
@@ -126,7 +137,7 @@ def test_without_variables_the_other_fields_are_inputs_and_doubtful_ones_are_not
     examples, notes = read("a.jsonl", text, variables=())
     assert examples[1].inputs == {"id": 1, "q": "b", "lable": 2}
     assert "'lable' is in only 1 of 2 examples, first at a.jsonl:2" in notes
-    assert "'id' is sent to the model" in notes
+    assert "is sent each of 'id', 'q', 'lable'. If one is an id or the answer" in notes
     assert "no expected output: a.jsonl:2" in notes
 
 

@@ -66,6 +66,11 @@ def test_what_is_not_text_in_a_known_encoding_is_refused(data):
         decode_text(data, "seed.md")
 
 
+def test_a_line_in_another_encoding_is_pointed_out():
+    with pytest.raises(InvalidInput, match=r"a\.csv, line 3: "):
+        decode_text("query\ncafé\n".encode() + "thé\n".encode("cp1252"), "a.csv")
+
+
 def test_a_missing_file_a_folder_and_a_huge_file_are_each_named(tmp_path):
     with Path("huge.md").open("wb") as file:
         file.truncate(MAX_TEXT_BYTES + 1)

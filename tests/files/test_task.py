@@ -44,8 +44,10 @@ def test_the_rubric_and_the_proposal_prompt_are_read_from_beside_the_task():
     [
         ("[serach]", "no setting 'serach'. Did you mean 'search'?"),
         (MODEL + "temprature = 1", "'models.task.temprature'. Did you mean 'temperature'?"),
-        (MODEL + 'max_tokens = "5"', "models.task: options: max_tokens must be a whole number."),
+        (MODEL + 'max_tokens = "5"', "models.task: max_tokens must be a whole number."),
         (MODEL + 'base_url = "localhost:8000"', "models.task: base_url must be a URL"),
+        (MODEL + 'base_url = "http://localhost:PORT/v1"', "base_url must be a URL"),
+        (MODEL + 'base_url = "http://localhost:80000/v1"', "base_url must be a URL"),
         (MODEL + "price = {input = 1}", "models.task.price.output is missing."),
         (MODEL + "extra_body.day = 2026-01-01", "Put a date in quotes."),
         ('models.judge.name = ""', "models.judge: name is not filled in."),
@@ -61,8 +63,41 @@ def test_the_rubric_and_the_proposal_prompt_are_read_from_beside_the_task():
     ],
 )
 def test_a_faulty_setting_is_named_with_its_file(text, message):
-    with pytest.raises(InvalidInput, match=rf"task\.toml: .*{re.escape(message)}"):
+    with pytest.raises(InvalidInput, match=rf"task\.toml, line \d: .*{re.escape(message)}"):
         load(text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "[search]\nseed = 1\n\n[Budget]\nCalls = 0 # here\ncost = 1",
+        '[search]\nconstraints = """\nseed = 1\n[budget]\n"""\n# seed = 2\nseed = "x" # here',
+        MODEL + 'seed = 1\n[ models . "judge" ]\nname = "big"\nseed = 1.5 # here',
+        MODEL + 'base_url = "localhost" # here',
+        MODEL + "price = { input = 1, output = -1 } # here",
+        MODEL + 'api_key = "x" # here',
+        MODEL + "[models.judge] # here\nseed = 1",
+        "[data]\ninputs = [ # here\n  1,\n]",
+        'search.seed = 1\nsearch.selection = "worst" # here',
+    ],
+)
+def test_an_error_names_the_line_of_its_setting(text):
+    line = 2 + text[: text.index("# here")].count("\n")
+    with pytest.raises(InvalidInput, match=f"task.toml, line {line}: "):
+        load(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("min_score = 0.5\n[soak]\nhours = -1", "policy.toml, line 3: soak.hours must be"),
+        ("min_gain = 0.1\nmax_loss = 0.1", "policy.toml: .* not both"),
+    ],
+)
+def test_an_error_in_a_policy_names_its_place_too(local, text, message):
+    Path("policy.toml").write_text(text)
+    with pytest.raises(InvalidInput, match=message):
+        local.set_policy("planner", "policy.toml")
 
 
 def test_a_backslash_that_toml_took_for_an_escape_is_explained():

@@ -1,7 +1,9 @@
 """A whole agent is optimized through the user's own functions."""
 
 import asyncio
+from functools import partial
 
+import numpy as np
 import pytest
 
 import promptstem
@@ -73,6 +75,41 @@ def test_a_function_that_never_works_stops_the_run_with_its_error(task, broken):
 def test_a_metric_that_never_scores_is_an_error_not_a_perfect_prompt(task):
     with pytest.raises(PromptstemError, match="No example got a score"):
         promptstem.optimize(task, examples=EXAMPLES, run=agent, metric=lambda *_: None)
+
+
+def test_an_agent_cannot_change_the_config_that_candidates_inherit(task, models):
+    def meddler(prompt, inputs):
+        prompt.config["temperature"] = 2
+        return agent(prompt, inputs)
+
+    winner = promptstem.optimize(task, examples=EXAMPLES, run=meddler, metric=metric).winner
+    assert (winner, models.registry.get("qa", winner).config) == (2, {})
+
+
+def test_two_partial_functions_never_share_their_results(task, models):
+    def score(run):
+        options = {"examples": EXAMPLES, "metric": metric, "registry": models.registry.location}
+        return promptstem.evaluate(task, run=partial(run), **options).versions[0].score
+
+    assert (score(agent), score(lambda *_: "right")) == (0, 1)
+
+
+@pytest.mark.parametrize(
+    ("mistake", "message"),
+    [
+        ({"task": {"prompt": "qa"}}, "must be a Task"),
+        ({"versions": 1}, "must be a list"),
+        ({"split": "tests"}, "Did you mean 'test'"),
+        ({"metric": "exact_match"}, "metric must be a function"),
+        ({"metric": lambda *_: np.ones(2)}, "Return a score from 0 to 1"),
+        ({"metric": lambda *_: "1"}, "Return a score from 0 to 1"),
+        ({"examples": [Example({"query": "?"}, tags=None)]}, "tuple of names"),
+    ],
+)
+def test_a_mistaken_argument_is_explained(task, mistake, message):
+    arguments = {"task": task, "examples": EXAMPLES, "run": agent, "metric": metric}
+    with pytest.raises(PromptstemError, match=message):
+        promptstem.evaluate(**arguments | mistake)
 
 
 def test_examples_have_to_hold_the_prompts_variables(task):
