@@ -10,6 +10,7 @@ from promptstem.registry.storage.database import Reader
 
 GENESIS = "0" * 64
 
+_BATCH_EVENTS = 200  # ten times as many take a third longer to verify
 _BATCH_CHARACTERS = 1_000_000
 
 
@@ -46,7 +47,9 @@ def read_head(db: Reader) -> Head:
     return Head(*row or ())
 
 
-def read_batches(db: Reader, after: int = 0, size: int = 2000) -> Iterator[list[StoredEvent]]:
+def read_batches(
+    db: Reader, after: int = 0, size: int = _BATCH_EVENTS
+) -> Iterator[list[StoredEvent]]:
     """The log in order, in pieces of at most `size` events, and fewer where they are large."""
     query = "SELECT {} FROM promptstem_events WHERE position > ? ORDER BY position LIMIT ?"
     while lengths := db.column(query.format("length(payload)"), after, size):
