@@ -54,6 +54,10 @@ class Cache:
             self._keep(question, self._ask(question))
         self._cursor = cursor
 
+    def remembers(self, question: Question) -> bool:
+        """Whether an outage would leave it an answer, other than a prompt in memory."""
+        return question in self._refusals or bool(self._folder and self._folder.holds(question))
+
     def last_known(self, question: Question) -> Prompt | None:
         """Raises if the last that the registry said was that there is nothing to serve."""
         answer = self._refusals.get(question) or self.prompts.get(question)

@@ -132,8 +132,12 @@ class Client:
             self._until, self._warned = until, False
         elif known := self._last_known(question, spare):
             return known
+        if prompt := self._prompts.get(question):
+            return prompt
         try:
-            return self._prompts.get(question) or self._cache.fetch(question)
+            if spare or self._cache.remembers(question):
+                return self._watch.fetch_or_give_up(question)
+            return self._cache.fetch(question)
         except Unavailable as error:
             self._cache.outage = str(error)
             if known := self._last_known(question, spare):

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 from contextlib import suppress
 from dataclasses import asdict
 from datetime import datetime
@@ -40,6 +41,9 @@ class Folder:
             if not self._warned:
                 self._warned = True
                 log.warning("Cannot keep prompts in %s: %s.", self._path, error.strerror)
+
+    def holds(self, question: Question) -> bool:
+        return os.access(self._file(question), os.R_OK)
 
     def load(self, question: Question) -> Answer | None:
         import msgspec

@@ -6,6 +6,9 @@ from time import monotonic
 
 from promptstem.registry.changes import POLL_SECONDS
 from promptstem.registry.client.cache import Cache
+from promptstem.registry.client.folder import Question
+from promptstem.registry.client.prompt import Prompt
+from promptstem.registry.errors import Unavailable
 from promptstem.registry.storage.location import is_postgres, is_server, without_password
 
 # How long a database's word that nothing has changed is good for.
@@ -27,6 +30,10 @@ class Watch(ABC):
 
     @abstractmethod
     def stop(self) -> None: ...
+
+    def fetch_or_give_up(self, question: Question) -> Prompt:
+        """For a caller who has something else to serve, and must not hang with the registry."""
+        return self._cache.fetch(question)
 
     def _refresh(self, wait: float = 0) -> None:
         cache = self._cache
@@ -105,6 +112,27 @@ class Background(Watch):
             self._stopped = True
             self._changed.notify_all()
 
+    def fetch_or_give_up(self, question: Question) -> Prompt:
+        from concurrent.futures import Future
+
+        answer: Future[Prompt] = Future()
+
+        def fetch() -> None:
+            try:
+                answer.set_result(self._cache.fetch(question))
+            except Exception as error:
+                answer.set_exception(error)
+
+        # An executor's thread would keep the process from ending.
+        threading.Thread(target=fetch, name="promptstem", daemon=True).start()
+        try:
+            return answer.result(_FIRST_PATIENCE_SECONDS + 4 * self._round_trip)
+        except TimeoutError:
+            raise Unavailable(self._silence()) from None
+
+    def _silence(self) -> str:
+        return f"The registry at {without_password(self._cache.source.location)} does not answer."
+
     def _await_lease(self, asked: float) -> None:
         def settled() -> bool:
             return self._until > asked or self._cache.outage is not None
@@ -112,8 +140,7 @@ class Background(Watch):
         patience = _PATIENCE_SECONDS if self._round_trip else _FIRST_PATIENCE_SECONDS
         self._changed.notify_all()
         if not self._changed.wait_for(settled, patience + 4 * self._round_trip):
-            where = without_password(self._cache.source.location)
-            self._cache.outage = f"The registry at {where} does not answer."
+            self._cache.outage = self._silence()
 
     def _run(self) -> None:
         backoff = POLL_SECONDS

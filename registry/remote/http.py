@@ -52,19 +52,23 @@ class Http:
         """A kept connection may have died, so only a request that can be repeated uses one."""
         request = self._request(method, path, body)
         if repeatable and (kept := self._take()):
-            with suppress(*_LOST):
+            try:
                 return self._exchange(kept, request, keep=True)
-        connection = self._connect()
+            except TimeoutError as error:
+                raise Unavailable(self._failure(error)) from None
+            except _LOST:
+                pass
+        connection = self._connect(_ANSWER_SECONDS)
         try:
             return self._exchange(connection, request, keep=repeatable)
         except _LOST as error:
             doubt = "" if repeatable else " The change may have been made: look before you retry."
             raise Unavailable(f"{self._failure(error)}{doubt}") from None
 
-    def stream(self, path: str, **query: Any) -> Generator[Any, None, None]:
-        """The data of each server-sent event. It ends only by raising."""
-        request = self._request("GET", _with_query(path, query), None)
-        with closing(self._connect()) as connection:
+    def stream(self, path: str, heartbeat: float, **query: Any) -> Generator[Any, None, None]:
+        """The data of each server-sent event. It ends only by raising, as on a missed heartbeat."""
+        request = self._request("GET", _with_query(path, query | {"heartbeat": heartbeat}), None)
+        with closing(self._connect(heartbeat + _CONNECT_SECONDS)) as connection:
             try:
                 connection.request(*request)
                 if (response := connection.getresponse()).status != 200:
@@ -105,7 +109,7 @@ class Http:
                 connection.close()
         return None
 
-    def _connect(self) -> HTTPConnection:
+    def _connect(self, patience: float) -> HTTPConnection:
         host = self._url.netloc
         if self._url.scheme == "http":
             connection = HTTPConnection(host, timeout=_CONNECT_SECONDS)
@@ -116,7 +120,7 @@ class Http:
         except _LOST as error:
             connection.close()
             raise Unavailable(self._failure(error)) from None
-        connection.sock.settimeout(_ANSWER_SECONDS)
+        connection.sock.settimeout(patience)
         return connection
 
     @cached_property

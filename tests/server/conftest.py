@@ -1,7 +1,7 @@
 """Real servers on loopback, in threads of the test's process."""
 
 import threading
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import httpx
@@ -38,6 +38,16 @@ class Running:
 
     def remote(self, role="admin", name=None):
         return self._clients.enter_context(Registry(self.url, token=self.token(role, name)))
+
+    @contextmanager
+    def hanging(self):
+        """It keeps its connections and answers nothing, for 20 seconds at most."""
+        over = threading.Event()
+        self._server.servers[0].get_loop().call_soon_threadsafe(over.wait, 20)
+        try:
+            yield
+        finally:
+            over.set()
 
     def stop(self):
         self._clients.close()

@@ -161,6 +161,19 @@ def test_a_client_follows_changes_and_catches_up_after_a_restart(location, start
         assert eventually(lambda: client.get("planner").version == 1)
 
 
+def test_a_server_that_hangs_on_a_first_fetch_gives_way_to_what_else_there_is(server):
+    serve(server.registry, "One")
+    serve(server.registry, "Saved", name="saved")
+    options = {"token": server.token("reader"), "cache_dir": "cache"}
+    with Client(server.url, **options) as first, Client(server.url, **options) as second:
+        first.get("saved")
+        second.get("planner", 1)
+        with server.hanging(), ThreadPoolExecutor() as threads:
+            spare = threads.submit(first.get, "planner", fallback="Spare")
+            saved = second.get("saved")
+            assert (spare.result().text, saved.text, saved.stale) == ("Spare", "Saved", True)
+
+
 def test_waiting_for_changes_gives_each_in_turn_and_then_none(server):
     serve(server.registry, "One", "Two")
     remote = server.remote()
