@@ -52,8 +52,8 @@ def handle_errors(app: FastAPI, page: ErrorPage) -> None:
 
 
 async def answer_error(request: Request, error: Exception) -> Response:
-    status, problem, headers = _describe(error)
     path = request.scope["path"]
+    status, problem, headers = _describe(error, path)
     if path.startswith("/api/") or "text/html" not in request.headers.get("accept", ""):
         if status == 409 and path.startswith("/api/public/"):
             status = 400  # Langfuse's Python SDK would try a 409 twice more
@@ -66,18 +66,28 @@ async def answer_error(request: Request, error: Exception) -> Response:
     return response
 
 
-def _describe(error: Exception) -> tuple[int, Problem, Mapping[str, str]]:
+def _describe(error: Exception, path: str) -> tuple[int, Problem, Mapping[str, str]]:
     match error:
         case Unidentified():
             return 401, Problem("Forbidden", str(error)), {"WWW-Authenticate": "Bearer"}
         case RequestValidationError():
-            fault = error.errors()[0]
-            where = ".".join(map(str, fault["loc"]))
-            return 400, Problem("InvalidInput", f"{where}: {fault['msg']}."), {}
+            return 400, Problem("InvalidInput", _fault_in(error)), {}
         case HTTPException(status_code=status):
             # Never NotFound, which would tell a client to stop serving a prompt.
-            message = f"{error.detail.rstrip('.')}. Check the request and its address."
+            detail = f"This server has no {path[:200]}" if status == 404 else error.detail
+            message = f"{detail.rstrip('.')}. Check the request and its address."
             return status, Problem("InvalidInput", message), error.headers or {}
     kind = next((kind for kind in _STATUSES if isinstance(error, kind)), InvalidInput)
     decision = error.decision if isinstance(error, Refused) else None
     return _STATUSES[kind], Problem(kind.__name__, str(error), decision), {}
+
+
+def _fault_in(error: RequestValidationError) -> str:
+    # Where a value may be of several types, the deepest fault is about the type that was meant.
+    fault = max(error.errors(), key=lambda each: len(each["loc"]))
+    where = ".".join(map(str, fault["loc"][1:]))
+    if fault["type"] == "json_invalid":
+        return f"The body is not JSON. {fault['ctx']['error']}: character {where}."
+    if not where:
+        return "The body must be a JSON object, sent with `Content-Type: application/json`."
+    return f"{where}: {fault['msg']}."

@@ -1,10 +1,14 @@
 """What the API's routes share."""
 
+from collections.abc import Callable, Collection, Coroutine, Mapping
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Path, Request, Response
+from fastapi import APIRouter, Path, Request, Response, params
+from fastapi.dependencies.utils import get_flat_params
+from fastapi.routing import APIRoute
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from promptstem.registry.errors import InvalidInput
 from promptstem.registry.templates import Message
 from promptstem.server.errors import Problem
 from promptstem.server.watcher import Answer
@@ -19,23 +23,45 @@ Environments = Annotated[Texts, Field(max_length=50)]
 Template = str | Annotated[list[Message], Field(max_length=10_000, fail_fast=True)]
 
 
+def refuse_unknown(given: Any, known: Collection[str], place: str) -> Any:
+    """A misspelt or misplaced `dry_run` must not promote for real.
+
+    Pydantic's own check would make an error for each of a million names.
+    """
+    for name in given if isinstance(given, Mapping) else ():
+        if name not in known:
+            takes = ", ".join(known) or "nothing"
+            raise InvalidInput(f"{place} cannot hold {name[:100]!r}. It takes {takes}.")
+    return given
+
+
 class Body(BaseModel):
     model_config = ConfigDict(strict=True, json_schema_extra={"additionalProperties": False})
 
     @model_validator(mode="before")
     @classmethod
     def refuse_unknown_fields(cls, given: Any) -> Any:
-        """A misspelt `dry_run` must not promote for real. One such field is enough to stop at."""
-        known = cls.model_fields
-        for name in given if isinstance(given, dict) else ():
-            if name not in known:
-                raise ValueError(f"{name[:100]!r} is not one of {', '.join(known)}")
-        return given
+        return refuse_unknown(given, cls.model_fields, "The body")
 
 
-def api_router(tag: str, prefix: str = "/api/v1") -> APIRouter:
+class _StrictRoute(APIRoute):
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle, declared = super().get_route_handler(), get_flat_params(self.dependant)
+        known = [each.alias for each in declared if isinstance(each.field_info, params.Query)]
+
+        async def check_and_handle(request: Request) -> Response:
+            refuse_unknown(request.query_params, known, "The query string")
+            return await handle(request)
+
+        return check_and_handle
+
+
+def api_router(
+    tag: str, prefix: str = "/api/v1", route_class: type[APIRoute] = _StrictRoute
+) -> APIRouter:
     problem = {"model": Problem, "description": "What happened, and what to do next."}
-    return APIRouter(prefix=prefix, tags=[tag], responses={"4XX": problem, 503: problem})
+    responses: dict[int | str, dict[str, Any]] = {"4XX": problem, 503: problem}
+    return APIRouter(prefix=prefix, tags=[tag], responses=responses, route_class=route_class)
 
 
 def respond(request: Request, answer: Answer[Any]) -> Response:

@@ -1,7 +1,10 @@
 """What applications call. Until the log grows, the answers come from memory."""
 
+from dataclasses import fields
+from typing import Annotated
+
 from fastapi import Request, Response
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, BeforeValidator, Field
 
 from promptstem.registry.names import PRODUCTION
 from promptstem.registry.outcomes.report import MAX_OUTCOMES, Outcome, Report
@@ -9,14 +12,17 @@ from promptstem.registry.serving import Serving, read_serving
 from promptstem.registry.times import parse_moment
 from promptstem.registry.versions import Version, load_version
 from promptstem.server.access import AsReader, watcher_of
-from promptstem.server.api.common import NOT_MODIFIED, Name, api_router, respond
+from promptstem.server.api.common import NOT_MODIFIED, Name, api_router, refuse_unknown, respond
 
 router = api_router("Fetching")
+
+_FIELDS = [field.name for field in fields(Outcome)]
+Reported = Annotated[Outcome, BeforeValidator(lambda it: refuse_unknown(it, _FIELDS, "An outcome"))]
 
 
 class Outcomes(BaseModel):
     id: str = Field(description="32 random hexadecimal digits.")
-    outcomes: list[Outcome] = Field(max_length=MAX_OUTCOMES)
+    outcomes: list[Reported] = Field(max_length=MAX_OUTCOMES)
 
 
 @router.get("/prompts/{name:path}", response_model=Version, responses=NOT_MODIFIED)

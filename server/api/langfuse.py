@@ -5,6 +5,7 @@ from math import ceil
 from typing import Annotated, Any
 
 from fastapi import Depends, Query, Request, Response
+from fastapi.routing import APIRoute
 from pydantic import BaseModel, Field
 
 from promptstem.registry.authoring import Draft
@@ -28,7 +29,8 @@ from promptstem.server.api.common import (
 )
 from promptstem.server.api.langfuse_shapes import LATEST, Json, Search
 
-router = api_router("Langfuse's protocol", "/api/public")
+# Its clients may send parameters that mean nothing here.
+router = api_router("Langfuse's protocol", "/api/public", APIRoute)
 
 Limit = Annotated[int, Query(ge=1, le=100)]
 

@@ -54,13 +54,23 @@ def test_a_refused_add_and_promote_serves_nothing_and_says_what_was_stored(serve
     assert {env: move.stable for env, move in summary.environments.items()} == {"production": 1}
 
 
-def test_a_misspelt_option_is_refused_and_changes_nothing(server):
-    server.registry.add("planner", "One")
-    body = {"version": 1, "dryrun": True}
-    answer = server.http("releaser").post("/api/v1/promote/planner", json=body)
-    assert answer.status_code == 400
-    assert "dryrun" in answer.json()["message"]
-    assert server.registry.prompts()[0].environments == {}
+def test_a_mistake_in_a_request_is_named_and_changes_nothing(server):
+    serve(server.registry, "One", "Two")
+    http, before = server.http("releaser"), server.registry.verify()
+    report = {"id": "0" * 32, "outcomes": [{"name": "planner", "version": 2, "scores": 1}]}
+    mistakes = [
+        ("promote/planner", {"json": {"version": 1, "dryrun": True}}, "'dryrun'"),
+        ("promote/planner?dry_run=true", {"json": {"version": 1}}, "'dry_run'"),
+        ("rollback/planner?env=staging", {"json": {}}, "query string cannot hold 'env'"),
+        ("rollback/planner", {"data": {"env": "staging"}}, "Content-Type: application/json"),
+        ("prompts/planner", {"json": {"template": ["Hi"]}}, "valid dictionary"),
+        ("outcomes", {"json": report}, "'scores'"),
+    ]
+    for path, body, named in mistakes:
+        answer = http.post(f"/api/v1/{path}", **body)
+        assert (answer.status_code, named in answer.json()["message"]) == (400, True), answer.text
+    assert "It takes env, version, key" in http.get(f"{FETCH}?label=staging").json()["message"]
+    assert server.registry.verify() == before
 
 
 @pytest.mark.parametrize(

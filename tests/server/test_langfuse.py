@@ -130,7 +130,7 @@ def test_lists_are_filtered_and_paged(connect, server):
 @pytest.mark.skipif(not shutil.which("npm"), reason="The npm client needs node and npm.")
 def test_the_npm_client_works(server, tmp_path):
     install = ["npm", "install", "--prefix", ".", "--prefer-offline", "--ignore-scripts"]
-    subprocess.run([*install, "--no-audit", "@langfuse/client"], check=True, timeout=120)
+    subprocess.run([*install, "--no-audit", "@langfuse/client@5.11.1"], check=True, timeout=120)
     script = shutil.copy(Path(__file__).with_name("langfuse_client.mjs"), tmp_path)
     settings = {
         "LANGFUSE_BASE_URL": server.url,
