@@ -1,5 +1,6 @@
 """A run's two drawings. Each has a largest size, however long the run."""
 
+import math
 from collections import Counter
 from dataclasses import dataclass
 
@@ -10,8 +11,7 @@ from promptstem.server.pages.paging import Page, paginate
 
 _MOST_POINTS = 400
 _MOST_ROWS = 40
-_COLUMNS = 50
-_TICKS = (0, 25, 50, 75, 100)
+_COLUMNS = 40
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Progress:
     """Score against spend."""
 
     unit: str
-    ticks: dict[int, str]
+    ticks: dict[float, str]  # by their place
     points: list[Point]
     records: list[Point]  # each kept candidate that beat all the kept ones before it
 
@@ -60,10 +60,8 @@ def plot_progress(run: Run) -> Progress:
             records.append(point)
     ends = (run.seed, run.winner)
     by_importance = sorted(points, key=lambda point: (point.candidate.version in ends, point.kept))
-    ticks = {percent: _tick(total * percent / 100, priced) for percent in _TICKS}
-    return Progress(
-        "Cost" if priced else "Model calls", ticks, by_importance[-_MOST_POINTS:], records
-    )
+    unit = "Cost" if priced else "Model calls"
+    return Progress(unit, _ticks(total), by_importance[-_MOST_POINTS:], records)
 
 
 def map_scores(run: Run, page: int) -> HeatMap:
@@ -79,5 +77,9 @@ def map_scores(run: Run, page: int) -> HeatMap:
     return HeatMap(rows, paginate(columns, page, _COLUMNS), len(columns))
 
 
-def _tick(amount: float, priced: bool) -> str:
-    return f"{amount:.3g}" if priced and amount < 100 else f"{amount:,.0f}"
+def _ticks(total: float) -> dict[float, str]:
+    """Up to five round amounts, from 0."""
+    power = 10.0 ** math.floor(math.log10(total))
+    step = next(power * factor for factor in (0.5, 1, 2) if total < 5 * power * factor)
+    amounts = (step * n for n in range(int(total / step) + 1))
+    return {round(100 * amount / total, 2): f"{amount:,.12g}" for amount in amounts}

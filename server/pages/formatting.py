@@ -32,6 +32,7 @@ def moment(at: datetime) -> str:
 def for_readers(sentence: str) -> str:
     """One of the registry's sentences, less what only helps at a command line."""
     sentence = re.sub(r"use --waive \S+ --reason", "waive the rule below", sentence)
+    sentence = sentence.replace("% of keys", "% of users")
     return _EXACT_MOMENT.sub(lambda found: moment(datetime.fromisoformat(found[0])), sentence)
 
 

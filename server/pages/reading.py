@@ -38,7 +38,7 @@ def prompt(
     nodes = registry.tree(subject.name, limit=_IN_SIDEBAR).nodes
     latest = [node for node in nodes if node.serves or node in nodes[-_IN_SIDEBAR:]]
     with registry.read() as db:
-        standings = [read_standing(db, move) for move in subject.moves.values()]
+        standings = [read_standing(db, subject.name, move) for move in subject.moves.values()]
     return render(
         request,
         "prompt.html",

@@ -1,5 +1,6 @@
 """The pages that approve, promote and roll back. A form that fails comes back with its error."""
 
+from contextlib import suppress
 from typing import Annotated
 
 from fastapi import APIRouter, Form, Request, Response
@@ -10,10 +11,11 @@ from promptstem.registry.errors import Conflict, InvalidInput, NotFound
 from promptstem.registry.names import PRODUCTION
 from promptstem.registry.promotion.cases import approvers
 from promptstem.registry.promotion.decision import Decision, Refused
+from promptstem.registry.promotion.retreat import _previous as rollback_target
 from promptstem.server.access import AsReader, AsReleaser
 from promptstem.server.pages.formatting import url
 from promptstem.server.pages.rendering import render
-from promptstem.server.pages.subject import InPath, Subject
+from promptstem.server.pages.subject import InPath, Subject, read_standing
 
 router = APIRouter()
 
@@ -106,8 +108,10 @@ def _promotion_page(
     error: str = "",
     **typed: object,
 ) -> Response:
+    move = subject.moves.get(env)
     with registry.read() as db:
         approved_by = approvers(db, subject.version)
+        standing = read_standing(db, subject.name, move) if move else None
     return render(
         request,
         "promote.html",
@@ -118,6 +122,7 @@ def _promotion_page(
         typed=typed,
         policy=registry.policy(subject.name, env=env),
         approvers=approved_by,
+        standing=standing,
         **_dry_run(registry, subject, env),
     )
 
@@ -141,6 +146,10 @@ def _rollback_page(
     error: str = "",
     message: str = "",
 ) -> Response:
+    target = None
+    if move := subject.moves.get(env):
+        with registry.read() as db, suppress(Conflict):
+            target = rollback_target(db, subject.name, move)
     return render(
         request,
         "rollback.html",
@@ -149,5 +158,6 @@ def _rollback_page(
         env=env,
         error=error,
         message=message,
+        target=target,
         entries=registry.log(subject.name, env=env, limit=_RECENT_ENTRIES),
     )

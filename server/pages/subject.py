@@ -6,10 +6,12 @@ from typing import Annotated
 from fastapi import Depends
 
 from promptstem.registry.names import PRODUCTION, parse_reference
-from promptstem.registry.outcomes.reading import read_tally
+from promptstem.registry.outcomes.reading import read_trial
 from promptstem.registry.outcomes.sequential import Tally
+from promptstem.registry.promotion.cases import read_policy
 from promptstem.registry.promotion.governance import known_environments
 from promptstem.registry.serving import Move, environments
+from promptstem.registry.stats import Gain
 from promptstem.registry.storage.database import Reader
 from promptstem.registry.storage.log import read_positions
 from promptstem.registry.tracing.timeline import Entry, describe_events
@@ -44,11 +46,14 @@ class Standing:
     move: Move
     entry: Entry
     outcomes: dict[int, Tally]  # by version
+    gain: Gain | None  # of a version on trial
 
 
-def read_standing(db: Reader, move: Move) -> Standing:
+def read_standing(db: Reader, name: str, move: Move) -> Standing:
     [entry] = describe_events(db, list(read_positions(db, [move.position]).values()))
-    return Standing(move, entry, {n: read_tally(db, move.position, n) for n in move.served})
+    trial = read_trial(db, name, move, read_policy(db, name, move.env))
+    outcomes = dict(zip(move.served, (trial.stable, trial.challenger), strict=False))
+    return Standing(move, entry, outcomes, trial.gain)
 
 
 def _find_subject(reference: str, registry: AsReader, version: int | None = None) -> Subject:

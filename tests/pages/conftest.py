@@ -116,7 +116,7 @@ def site(local):
 
 @pytest.fixture
 def new_token(local, site):
-    return lambda role="admin", name="reviewer": administer(local).create_token(name, role).token
+    return lambda role="admin", name="visitor": administer(local).create_token(name, role).token
 
 
 @pytest.fixture

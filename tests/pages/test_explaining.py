@@ -51,6 +51,8 @@ def test_a_canary_shows_how_each_side_is_doing(local, visitor):
     card = words(visitor.get("/prompts/planner").select_one(".environment"))
     assert "@1 averages 2.0/5" in card
     assert "@2 averages 4.0/5" in card
+    assert "could be chance" in card
+    assert words(visitor.get("/promote/planner@2").select_one(".environment")) == card
 
 
 def test_recorded_feedback_is_kept_apart_from_attributed_causes(local, visitor, start_search):
@@ -201,5 +203,5 @@ def test_a_prompt_of_a_megabyte_is_drawn_in_parts(local, visitor, end):
 def test_a_run_s_drawings_do_not_grow_with_its_examples(local, visitor, start_search):
     serve(local, "Plan.")
     start_search().evaluate(1, [0.2] * 1001)
-    assert len(visitor.get("/runs/1").select(".heat td")) == 50
-    assert len(visitor.get("/runs/1?examples=21").select(".heat td")) == 1
+    assert len(visitor.get("/runs/1").select(".heat td")) == 40
+    assert len(visitor.get("/runs/1?examples=26").select(".heat td")) == 1

@@ -22,7 +22,7 @@ def test_a_promotion_is_made_in_the_token_s_name(local, visitor):
     page = visitor.submit(visitor.get("/promote/planner@2"), "/promote", reason="Shorter.")
     assert "planner@2 serves production" in page.text
     entry = local.log("planner")[0]
-    assert (entry.type, entry.actor, entry.message) == ("Promoted", "reviewer", "Shorter.")
+    assert (entry.type, entry.actor, entry.message) == ("Promoted", "visitor", "Shorter.")
 
 
 def test_a_trial_can_be_started_and_completed(local, visitor):
@@ -56,7 +56,7 @@ def test_an_approval_satisfies_a_rule_that_cannot_be_waived(local, visitor):
     page = visitor.get("/promote/planner@1")
     assert not page.select("[name=waive]")
     page = visitor.submit(page, "/approve")
-    assert "approved by reviewer" in page.text
+    assert "approved by visitor" in page.text
     visitor.submit(page, "/promote")
     assert local.get("planner").version == 1
 
@@ -76,6 +76,14 @@ def test_a_stale_page_cannot_undo_someone_else_s_change(local, visitor, page):
     answer = visitor.submit(stale, page[:8], 409)
     assert "serves planner@3, not planner@2" in alert(answer)
     assert local.get("planner").version == 3
+
+
+def test_the_rollback_page_names_the_version_that_would_come_back(local, visitor):
+    serve(local, "One.", "Two.")
+    local.rollback("planner")
+    assert "no earlier version" in visitor.get("/rollback/planner").text
+    serve(local, "Three.")
+    assert visitor.get("/rollback/planner").h2.text == "Go back from @3 to @1 in production"
 
 
 def test_a_rollback_says_what_is_served_and_what_that_needs(local, visitor):
@@ -113,7 +121,7 @@ def test_an_edit_is_a_child_of_the_version_edited_and_is_not_served(local, visit
     page = visitor.submit(visitor.get("/edit/planner@1"), "/edit", texts="Two {{q}}!", message="M")
     assert "Saved as version 3" in page.text
     new = local.show("planner", 3)
-    assert (new.parents, new.author, new.message) == ((1,), "reviewer", "M")
+    assert (new.parents, new.author, new.message) == ((1,), "visitor", "M")
     assert (new.config, new.defaults) == ({"stop": ["é"]}, {"q": "x"})
     assert local.get("planner").version == 2
 
