@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from promptstem.cli.common import json_option, line, open_registry, say, show, style
+from promptstem.cli.common import json_option, line, open_registry, say, short, show, style
 from promptstem.optimizer.data_check import Report, check_task
 from promptstem.optimizer.starter import write_starter
 from promptstem.optimizer.task import load_task
@@ -92,5 +92,4 @@ def _more(total: int) -> list[str]:
 
 
 def _brief(value: Any) -> str:
-    text = " ".join(as_text(value).split())
-    return text if len(text) <= _WIDTH else f"{text[: _WIDTH - 3]}..."
+    return short(as_text(value), _WIDTH)

@@ -1,17 +1,20 @@
 """`check`: a prompt that is not a version yet, against the served one. It records nothing."""
 
 from dataclasses import dataclass, replace
+from itertools import takewhile
 
 from promptstem.optimizer.bench import Rollout
 from promptstem.optimizer.budget import OutOfBudget, Spend
 from promptstem.optimizer.caller import together
+from promptstem.optimizer.dataset import sampling_order
 from promptstem.optimizer.evaluation import choose_examples, open_bench
 from promptstem.optimizer.job import Job
+from promptstem.optimizer.results import check_some_scored
 from promptstem.registry.api import Registry
 from promptstem.registry.comparison import Comparison, Evidence, Result
 from promptstem.registry.content import make_content
 from promptstem.registry.errors import InvalidInput
-from promptstem.registry.examples import Example
+from promptstem.registry.examples import MUST_PASS, Example
 from promptstem.registry.promotion.decision import Verdict
 from promptstem.registry.promotion.rules import Case, judge
 from promptstem.registry.stats import smallest_gain
@@ -20,6 +23,7 @@ from promptstem.registry.templates import Template
 # The other rules are about people and time, and apply when it is promoted.
 _BEFORE_SCORING = ("variables", "max-length")
 _AFTER_SCORING = ("evidence", "min-score", "min-examples", "slices", "must-pass", "max-cost")
+_SMALLEST_SAMPLE = 20
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,16 +64,26 @@ async def run_check(registry: Registry, job: Job, template: Template, env: str) 
 async def _gather(job: Job, case: Case) -> tuple[Evidence, Spend]:
     assert case.baseline
     rivals = (case.version, case.baseline)
-    examples = choose_examples(job, rivals, "test")
-    job.progress(f"Scoring it and {case.baseline} on {len(examples)} held-out examples.")
-    async with open_bench(job, rivals, examples[0]) as bench:
+    held_out = choose_examples(job, rivals, "test")
+    examples = [held_out[index] for index in sampling_order(held_out)]
+    job.progress(f"Scoring it and {case.baseline} on {len(examples):,} held-out examples.")
+
+    async def score(example: Example) -> list[Rollout]:
         try:
-            rollouts = await together(bench.roll_out(v, each) for each in examples for v in rivals)
+            return await together(bench.roll_out(version, example) for version in rivals)
         except OutOfBudget:
-            raise InvalidInput(
-                "The task's budget ran out before the check did. Raise it."
-            ) from None
-    return Evidence(tuple(map(_result, examples, rollouts[::2], rollouts[1::2]))), bench.meter.spent
+            return []
+
+    async with open_bench(job, rivals, examples[0]) as bench:
+        pairs = list(takewhile(bool, await together(map(score, examples))))
+    check_some_scored([rollout.verdict for pair in pairs for rollout in pair])
+    if len(pairs) < len(examples):
+        paid_for = f"The task's budget ran out after {len(pairs):,} of {len(examples):,} examples"
+        if len(pairs) < _SMALLEST_SAMPLE or MUST_PASS in examples[len(pairs)].tags:
+            raise InvalidInput(f"{paid_for}, too few to judge by. Raise it.")
+        job.progress(f"{paid_for}, so they stand for the rest.")
+    results = (_result(each, *pair) for each, pair in zip(examples, pairs, strict=False))
+    return Evidence(tuple(results)), bench.meter.spent
 
 
 def _result(example: Example, ours: Rollout, theirs: Rollout) -> Result:

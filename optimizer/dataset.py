@@ -4,6 +4,7 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
+from random import Random
 from typing import Any
 
 from promptstem.optimizer.fields import SOURCES, Entry, is_blank, note_on, read_entries
@@ -84,6 +85,14 @@ def split_entries(entries: Sequence[Entry], notes: Sequence[str] = ()) -> Datase
     return Dataset(
         tuple(splits["train"]), tuple(splits["validation"]), tuple(splits["test"]), tuple(notes)
     )
+
+
+def sampling_order(examples: Sequence[Example]) -> list[int]:
+    """Their indexes, for when the budget may not reach them all. Must-pass examples come first."""
+    order = list(range(len(examples)))
+    # Files are often sorted by label, so the first rows would be no fair sample.
+    Random(0).shuffle(order)
+    return sorted(order, key=lambda index: MUST_PASS not in examples[index].tags)
 
 
 def group_by_inputs(entries: Iterable[Entry]) -> dict[bytes, list[Entry]]:

@@ -96,7 +96,7 @@ class Lab:
         `keep` is a share of the budget that the strategy wants left over.
         """
         if self.iteration >= (self.meter.budget.iterations or self.iteration + 1):
-            self.stop(f"it made its {self.iteration} iterations")
+            self.stop(f"iteration {self.iteration} was the last in its budget")
         self.set_aside_for_test()
         left = self.meter.share_left() - keep
         while width and self.meter.share_of(step(width)) > left:

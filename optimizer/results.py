@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from statistics import fmean
+from typing import TYPE_CHECKING
 
 from promptstem.optimizer.replies import ModelUnavailable
 from promptstem.registry.evaluations import first_scores
@@ -13,6 +14,9 @@ from promptstem.registry.refs import Ref
 from promptstem.registry.storage.blobs import load_all
 from promptstem.registry.storage.database import Reader
 from promptstem.registry.storage.log import read_positions
+
+if TYPE_CHECKING:
+    from promptstem.optimizer.judge import Verdict
 
 Scores = Mapping[Ref, float]  # by example
 
@@ -54,7 +58,7 @@ def standing_results(db: Reader, name: str, version: int, setup: Ref) -> dict[Re
     return {each.example: each for each in with_texts(db, read_positions(db, positions).values())}
 
 
-def check_some_scored(results: Collection[Evaluation]) -> None:
+def check_some_scored(results: Collection["Evaluation | Verdict"]) -> None:
     if results and all(result.score is None for result in results):
         raise ModelUnavailable(f"No example got a score. {next(iter(results)).feedback}")
 

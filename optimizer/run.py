@@ -3,10 +3,10 @@
 import asyncio
 from contextlib import suppress
 from dataclasses import asdict, replace
-from random import Random
 from typing import TYPE_CHECKING
 
 from promptstem.optimizer.bench import Bench
+from promptstem.optimizer.dataset import sampling_order
 from promptstem.optimizer.job import Job
 from promptstem.optimizer.lab import Lab
 from promptstem.optimizer.opening import Ready, get_ready, open_lab, served
@@ -19,7 +19,6 @@ from promptstem.registry.errors import Conflict, PromptstemError
 from promptstem.registry.evaluations import start_trial
 from promptstem.registry.events.runs import RunFinished, RunStarted, WinnerNamed
 from promptstem.registry.evidence import gather_evidence, steering_inputs
-from promptstem.registry.examples import MUST_PASS
 from promptstem.registry.promotion.decision import Refused
 from promptstem.registry.stats import smallest_gain
 from promptstem.registry.storage.log import find_last
@@ -90,9 +89,7 @@ def _name_winner(tx: "Transaction", lab: Lab, winner: int, env: str) -> WinnerNa
     rivals = {winner, served(tx, name, env) or lab.seed}
     steered = steering_inputs(tx, name, rivals, (sample.stored for sample in held_out))
     fair = [sample for sample in held_out if sample.stored.inputs not in steered]
-    # Files are often sorted by label, so the first rows would be no fair sample.
-    Random(0).shuffle(fair)
-    fair.sort(key=lambda sample: MUST_PASS not in sample.example.tags)
+    fair = [fair[index] for index in sampling_order([sample.example for sample in fair])]
     room = lab.meter.rollouts_in(lab.meter.share_left()) / 2
     tested = [] if winner == lab.seed else fair[: int(min(room, len(fair)))]
     if tested:

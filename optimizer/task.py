@@ -119,7 +119,9 @@ class Model(_Settings, frozen=True, kw_only=True):
 
     def _check(self) -> None:
         if not self.name.strip():
-            raise InvalidSetting("name is not filled in. Give your provider's name for it.", "name")
+            raise InvalidSetting(
+                "name is not filled in. Give the model's name at your provider.", "name"
+            )
         if self.api_key_env is not None and not _VARIABLE_NAME.fullmatch(self.api_key_env):
             raise InvalidSetting(_KEEP_KEYS_OUT, "api_key_env")
         for key, value in {"name": self.name, "base_url": self.base_url, **self.options}.items():

@@ -89,10 +89,6 @@ def decode_text(data: bytes, name: str) -> str:
     return text
 
 
-def read_json(path: Path) -> Any:
-    return parse_json(read_text(path), str(path))
-
-
 def parse_json(text: str, name: str) -> Any:
     """Parse the one JSON value in `text`, which came from the file `name`."""
     value, end = parse_json_at(text, skip_space(text, 0), name)

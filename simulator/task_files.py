@@ -17,7 +17,7 @@ expected = "gold_plan"
 rationale = "reasoning"
 {models}
 [budget]
-cost = {budget:g}
+cost = {budget:.15g}
 """
 _MODEL = """
 [models.{role}]

@@ -110,6 +110,24 @@ def test_check_fails_on_a_regression_and_records_nothing(models, cli):
     assert head(models.registry) == before
 
 
+@pytest.mark.parametrize(
+    ("calls", "status", "message"), [(80, 0, "stand for the rest"), (20, 1, "too few to judge by")]
+)
+def test_check_judges_by_the_sample_that_the_budget_pays_for(models, cli, calls, status, message):
+    models.write_examples(range(300))
+    models.edit_task("iterations = 2", f'calls = {calls}\n[judge]\nmetric = "exact_match"')
+    Path("new.md").write_text(f"{models.fix}\n{models.seed}")
+    assert message in cli("check", "task.toml", "new.md", status=status).stderr
+    assert models.calls() == calls
+
+
+def test_check_gives_the_cause_when_nothing_gets_a_score(models, cli):
+    Path("undecided.py").write_text("def score(output, example):\n    return None, 'No key.'\n")
+    models.edit_task("iterations = 2", '[judge]\nmetric = "undecided:score"')
+    Path("new.md").write_text(f"{models.fix}\n{models.seed}")
+    assert "No key." in cli("check", "task.toml", "new.md", status=1).stderr
+
+
 def test_check_fails_on_any_fall_where_examples_are_too_few_for_a_test(models, cli):
     models.write_examples(range(50, 56))
     models.task = lambda text: "wrong" if "Hurry." in text else "right"
