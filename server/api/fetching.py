@@ -16,6 +16,9 @@ from promptstem.server.api.common import NOT_MODIFIED, Name, api_router, refuse_
 
 router = api_router("Fetching")
 
+# Any token may report, so the limit is no higher than the largest that `Client` sends.
+MAX_REPORT_BYTES = 4 * 2**20
+
 _FIELDS = [field.name for field in fields(Outcome)]
 Reported = Annotated[Outcome, BeforeValidator(lambda it: refuse_unknown(it, _FIELDS, "An outcome"))]
 
@@ -58,7 +61,7 @@ async def show(request: Request, name: Name, version: int) -> Response:
     return respond(request, await watcher_of(request).answer(load_version, name, version))
 
 
-@router.post("/outcomes", status_code=204)
+@router.post("/outcomes", status_code=204, max_body_size=MAX_REPORT_BYTES)
 def report(registry: AsReader, body: Outcomes) -> None:
     """Record how served versions did. A report sent again with the same `id` counts once."""
     registry.report(Report(body.id, tuple(body.outcomes)))

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from promptstem.registry.administration import administer
+from promptstem.server.api.fetching import MAX_REPORT_BYTES
 from promptstem.server.app import MAX_BODY_BYTES
 from support import serve
 
@@ -99,10 +100,13 @@ def test_a_prompt_of_a_megabyte_works(server):
     assert remote.get("planner").text == text
 
 
-def test_a_body_over_the_limit_is_refused_before_it_is_sent(server):
+@pytest.mark.parametrize(
+    ("path", "limit"), [(FETCH, MAX_BODY_BYTES), ("/api/v1/outcomes", MAX_REPORT_BYTES)]
+)
+def test_a_body_over_the_limit_is_refused_before_it_is_sent(server, path, limit):
     connection = HTTPConnection("127.0.0.1", server.port, timeout=10)
-    headers = {"Authorization": f"Bearer {server.token()}", "Content-Length": MAX_BODY_BYTES + 1}
-    connection.request("POST", FETCH, headers=headers)
+    headers = {"Authorization": f"Bearer {server.token()}", "Content-Length": limit + 1}
+    connection.request("POST", path, headers=headers)
     assert connection.getresponse().status == 413
     connection.close()
 

@@ -194,6 +194,15 @@ def test_a_reader_reports_outcomes_in_its_own_name(server):
     assert (last["type"], last["actor"]) == ("OutcomesReported", "app")
 
 
+def test_the_largest_reports_that_a_client_makes_fit_the_server_s_limit(server):
+    name = "🌱" * 200
+    serve(server.registry, "One", name=name)
+    with Client(server.url, token=server.token("reader")) as client:
+        for size in [250] * 998 + [199_000] * 2:
+            client.report(client.get(name), 1, output="🌱" * size)
+        assert (client.flush(), client.dropped) == (True, 0)
+
+
 def test_threads_get_their_own_answers(server):
     serve(server.registry, *"abcd")
     remote, numbers = server.remote("reader"), [1, 2, 3, 4] * 20
