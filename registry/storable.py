@@ -7,6 +7,7 @@ from typing import Any
 from promptstem.registry.errors import InvalidInput
 
 MAX_CHARACTERS = 10_000_000
+MAX_VALUES = 200_000
 MAX_DEPTH = 64
 
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
@@ -14,13 +15,16 @@ _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 def check_storable(value: Any, what: str) -> None:
     """Refuse a user's value that could not come back from the registry as it went in."""
-    size = 0
+    size = values = 0
     pending = [(value, 0)]
     while pending:
         item, depth = pending.pop()
-        size += len(item) if isinstance(item, str | dict | list | tuple) else 1
+        size += len(item) if isinstance(item, str) else 1
+        values += len(item) if isinstance(item, dict | list | tuple) else 0
         if size > MAX_CHARACTERS:
             raise InvalidInput(f"{what} is over the limit of {MAX_CHARACTERS:,} characters.")
+        if values > MAX_VALUES:
+            raise InvalidInput(f"{what} is over the limit of {MAX_VALUES:,} values.")
         if depth > MAX_DEPTH:
             raise InvalidInput(f"{what} is nested more than {MAX_DEPTH} levels deep.")
         if fault := _fault(item):

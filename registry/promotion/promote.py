@@ -51,8 +51,9 @@ class Promotion:
                 raise InvalidInput(f"There is no rule named {rule!r}.{hint}")
         if self.waive and not (self.reason or "").strip():
             raise InvalidInput("A waiver needs a reason, which is recorded with it.")
-        if self.canary is not None and not 0 < self.canary <= 100:
-            raise InvalidInput(f"A canary is over 0 and up to 100 percent, not {self.canary:g}.")
+        share = self.canary
+        if share is not None and not (isinstance(share, int | float) and 0 < share <= 100):
+            raise InvalidInput(f"A canary is over 0 and up to 100 percent, not {share!r}.")
 
 
 def promote(tx: "Transaction", request: Promotion) -> Decision:

@@ -46,7 +46,7 @@ def rollback(
 ) -> Retreat:
     """End a canary, undo a withdrawal, or else go back to what was served before."""
     move = _current(tx, name, env, from_version, message)
-    target = _previous(tx, name, move) if to is None else _chosen(tx, name, move, to)
+    target = rollback_target(tx, name, move) if to is None else _chosen(tx, name, move, to)
     leaving = move.challenger if target.version == move.stable else move.stable
     reason = tx.put_text(message)
     if move.challenger and move.stable and target.version not in move.served:
@@ -82,7 +82,7 @@ def _current(db: Reader, name: str, env: str, expected: int | None, message: str
     return move
 
 
-def _previous(db: Reader, name: str, move: Move) -> Version:
+def rollback_target(db: Reader, name: str, move: Move) -> Version:
     if move.challenger and move.stable:
         return load_version(db, name, move.stable)
     for number in _served_before(db, name, move):

@@ -113,6 +113,7 @@ def _standing(
     if move is None or version.version not in move.served:
         serves = f"{name}@{move.stable}" if move and move.stable else "nothing"
         yield f"{then}{env} {'served' if as_of else 'serves'} {serves}, not {version}."
+        yield from _rollback(version, env, history)
         return
     subject = f"{then}{version} {'had' if as_of else 'has'} served"
     last = history[[entry.position for entry in history].index(move.position)]
@@ -131,8 +132,20 @@ def _standing(
         previous = last.decision.previous if last.decision else None
         replaced = f" in place of {name}@{previous}" if previous else ""
         yield f"{subject} {env} {since}, promoted by {move.actor}{replaced}."
-    if last.message:
-        yield f"The reason given: {last.message}"
+    yield from _reason(last)
+
+
+def _rollback(version: Version, env: str, history: list[Entry]) -> Iterator[str]:
+    rollbacks = [e for e in history if (e.type, e.env) == (prompts.RolledBack.type, env)]
+    if rollbacks:
+        last = rollbacks[-1]
+        yield f"{last.actor} rolled back {version} at {format_moment(last.at)}."
+        yield from _reason(last)
+
+
+def _reason(entry: Entry) -> Iterator[str]:
+    if entry.message:
+        yield f"The reason given: {entry.message}"
 
 
 def _record(decision: Decision | None) -> Iterator[str]:

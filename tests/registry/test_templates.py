@@ -119,6 +119,8 @@ def test_bad_content_is_refused_with_its_cause(template, options, cause):
 
 
 def test_content_past_the_limits_is_refused():
+    with pytest.raises(InvalidInput, match="200,000 values"):
+        make_content("Text", config={"a": [{}] * 200_001})
     loop = {}
     loop["again"] = loop
     with pytest.raises(InvalidInput, match="nested"):

@@ -178,6 +178,7 @@ def test_why_explains_a_rejection_and_a_rollback(planner):
     planner.rollback("planner", message="Plans got too short.")
     assert "rolled back planner@5" in planner.why("planner").summary[0]
     assert "Plans got too short." in planner.why("planner").summary[1]
+    assert "Plans got too short." in planner.why("planner", 5).summary[2]
     then = planner.why("planner", as_of=before)
     assert (then.version, [entry.type for entry in then.history]) == (5, ["Promoted"])
 
