@@ -1,7 +1,6 @@
 """Reads users' files as text, JSON or TOML. An error names the file, the line and the cause."""
 
 import json
-import logging
 import math
 import re
 import tomllib
@@ -12,14 +11,9 @@ from typing import Any
 from promptstem.registry.errors import InvalidInput
 from promptstem.registry.storable import MAX_DEPTH, escape_unstorable
 
-log = logging.getLogger("promptstem")
-
 MAX_TEXT_BYTES = 16_000_000
 MAX_TOML_BYTES = 1_000_000
 
-# What other scripts, damaged UTF-8 and Central European letters look like in Windows-1252.
-_ANOTHER_CODE_PAGE = re.compile(r"[À-ÿ¡-¿]{3}|[ÂÃ][^\0-\x7fÀ-ÿ]|â€|[a-z][¹³¿£¥¼¾][a-z]")
-_NOT_UTF8_TEXT = re.compile("[\0\ufffd]")
 _JSON = json.JSONDecoder()
 _NOT_SPACE = re.compile(r"[^\s\ufeff]")  # files that were joined keep their byte-order marks
 _JSON_TOKEN = re.compile(
@@ -40,6 +34,10 @@ _TOML_STATEMENT = re.compile(
     r"""^[ \t]*+ (?: \[(?P<table>[^\],\n]++)\] | (?P<key>[\w"'. \t-]++)= )
       | "{3}(?:\\.|[^\\])*?"{3} | '{3}.*?'{3} | \#[^\n]*+""",
     re.VERBOSE | re.MULTILINE | re.DOTALL,
+)
+_NOT_UNICODE = (
+    "this is binary, or text in a code page that cannot be told for sure. "
+    'Save the file as plain text in UTF-8 (in Excel, as "CSV UTF-8")'
 )
 _TOO_DEEP = f"this is nested more than {MAX_DEPTH} levels deep"
 _NOT_FINITE = "a number must be finite, not NaN or infinity"
@@ -65,27 +63,18 @@ def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
 
 
 def decode_text(data: bytes, name: str) -> str:
-    """Decode UTF-8, UTF-16 with a byte-order mark, or Windows-1252, and end lines with LF."""
-    if not data:
-        return ""
-    from bs4.dammit import UnicodeDammit  # slow to import
+    """Decode UTF-8, UTF-16 or UTF-32, and end lines with LF.
 
-    # A fixed order, because statistical detectors misread some short texts in valid UTF-8.
-    decoded = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"])
-    text = (decoded.unicode_markup or "").replace("\r\n", "\n").replace("\r", "\n")
-    encoding = decoded.original_encoding or ""
-    is_western = encoding == "windows-1252" and not _ANOTHER_CODE_PAGE.search(text)
-    is_whole = "\0" not in text and not (text and decoded.contains_replacement_characters)
-    if not (is_whole and (is_western or encoding.startswith("utf-"))):
-        as_utf8 = data.decode(errors="replace")
-        fault = _NOT_UTF8_TEXT.search(as_utf8)
-        cause = (
-            "this is binary, or text in an encoding that cannot be told for sure. "
-            "Save the file as plain text in UTF-8"
-        )
-        raise error_at(name, line_at(as_utf8, fault.start() if fault else 0), cause)
-    if is_western:
-        log.warning("%s was read as Windows-1252. If that is wrong, save it as UTF-8.", name)
+    Bytes do not say which code page they are in, and a wrong guess would be stored for good.
+    """
+    encoding = json.detect_encoding(data)
+    try:
+        text = data.decode(encoding).replace("\r\n", "\n").replace("\r", "\n")
+    except UnicodeDecodeError as error:
+        before = error.object[: error.start].decode(error.encoding, errors="replace")
+        raise error_at(name, line_at(before, len(before)), _NOT_UNICODE) from None
+    if "\0" in text:
+        raise error_at(name, line_at(text, text.index("\0")), _NOT_UNICODE)
     return text
 
 

@@ -20,7 +20,7 @@ json_values = st.recursive(
 )
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-32"])
 @pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
 def test_encodings_and_line_ends_give_the_same_text(encoding, line_end):
     assert decode_text(TEXT.replace("\n", line_end).encode(encoding), "seed.md") == TEXT
@@ -34,33 +34,26 @@ def test_any_text_in_utf8_comes_back_exactly(text):
 @pytest.mark.parametrize(
     "text", ["", "é", "Ã©", "+/v8 x", "\x1b[31mred", "%PDF-1.4", '<?xml encoding="cp1251"?>é']
 )
-def test_utf8_that_looks_like_something_else_is_still_utf8(text, caplog):
+def test_utf8_that_looks_like_something_else_is_still_utf8(text):
     assert decode_text(text.encode(), "seed.md") == text
-    assert not caplog.text
-
-
-@pytest.mark.parametrize("text", ["é", "£5", "20 °C ± 1", "não é ação"])
-def test_a_short_text_in_windows_1252_is_read(text):
-    assert decode_text(text.encode("cp1252"), "seed.md") == text
 
 
 @pytest.mark.parametrize(
     "data",
     [
+        "It costs £5".encode("cp1252"),
         "Say\nПривет".encode("cp1251"),
         "Say\n你好".encode("gbk"),
         "Mały błąd".encode("cp1250"),
         "café".encode() + b" caf\xe9",
     ],
 )
-def test_another_code_page_is_refused_rather_than_misread(data):
+def test_a_code_page_is_refused_rather_than_misread(data):
     with pytest.raises(InvalidInput, match="cannot be told for sure"):
         decode_text(data, "seed.md")
 
 
-@pytest.mark.parametrize(
-    "data", [b"PK\3\4\0\0", bytes(range(256)), "hi".encode("utf-16-le"), "はい。".encode("cp932")]
-)
+@pytest.mark.parametrize("data", [b"PK\3\4\0\0", bytes(range(256)), "はい。".encode("cp932")])
 def test_what_is_not_text_in_a_known_encoding_is_refused(data):
     with pytest.raises(InvalidInput, match=r"seed\.md.* plain text in UTF-8"):
         decode_text(data, "seed.md")
