@@ -1,0 +1,87 @@
+"""Writes a registry and a backup of today's format, with every event type, beside this file."""
+
+import sqlite3
+import tempfile
+from contextlib import chdir, closing, suppress
+from itertools import count
+from pathlib import Path
+
+import promptstem
+from promptstem import Client, PromptstemError, Refused, Registry
+from promptstem.registry import webhooks
+from promptstem.registry.administration import administer
+from promptstem.registry.events.access import Delivered, DeliveryFailed
+from promptstem.registry.storage.database import SCHEMA
+from promptstem.registry.tags import set_tags
+from promptstem.simulator.completions import complete
+from promptstem.simulator.server import Simulator
+from promptstem.simulator.task_files import SEED_TEXT, write_task
+from promptstem.simulator.world import WORLDS, World
+
+HERE = Path(__file__).resolve().parent
+
+
+class Troubled(Simulator):
+    """Its first proposal is cut off, and its second stops the run."""
+
+    proposals = count(1)
+
+    def respond(self, body):
+        match body["model"] == "proposer" and next(self.proposals):
+            case 1:
+                return 200, complete(self.world, body, "truncated")
+            case 2:
+                return 401, {"error": {"message": "Wrong key."}}
+        return super().respond(body)
+
+
+def optimize(registry):
+    registry.promote("planner", registry.add("planner", SEED_TEXT, message="A draft").version)
+    with Troubled(World(WORLDS["blog"], seed=1)) as models:
+        task = write_task(Path(), models.world, models.url, budget=120)
+        with suppress(PromptstemError):
+            promptstem.optimize(task, registry=registry)
+        promptstem.optimize(task, registry=registry, resume=True)
+
+
+def release(registry):
+    chat = [{"role": "system", "content": "Help with {{product}}. Grüße!"}]
+    registry.add("support", chat, config={"temperature": 0}, defaults={"product": "the app"})
+    registry.add("support", [{"role": "system", "content": "The password is hunter2."}])
+    registry.add("support", [*chat, {"role": "user", "content": "Be brief."}], parent=1)
+    registry.promote("support", 1)
+    registry.set_policy("support", {"approvals": 1})
+    with suppress(Refused):
+        registry.promote("support", 3)
+    registry.acting_as("reviewer").approve("support", 3, message="Checked")
+    registry.promote("support", 3, canary=50)
+    with Client(registry.location) as client:
+        client.report(client.get("support", key="a user"), score=0.2, inputs={"product": "a card"})
+    registry.rollback("support", message="Too brief")
+    registry.promote("support", 1, env="preview", create=True)
+    registry.withdraw("support", env="preview")
+    promptstem.redact(registry, "hunter2", reason="A password")
+    with registry.write() as tx:
+        set_tags(tx, "support", ["chat"])
+
+
+def main():
+    with tempfile.TemporaryDirectory() as folder, chdir(folder), Registry(actor="author") as new:
+        admin = administer(new)
+        admin.create_token("ci", "releaser")
+        admin.revoke_tokens("ci")
+        admin.add_webhook("deploys", "https://hooks.example.com/prompts")
+        optimize(new)
+        release(new)
+        with new.write() as tx:
+            claim = webhooks.claim_delivery(tx, "deploys").claim
+            tx.append(DeliveryFailed(claim.webhook, claim.move, 1, tx.put("It answered 500.")))
+            tx.append(Delivered(claim.webhook, claim.move, 2))
+        admin.remove_webhook("deploys")
+        with closing(sqlite3.connect(new.location)) as database:
+            database.execute("VACUUM INTO ?", [str(HERE / f"{SCHEMA}.db")])  # never overwrites
+        promptstem.backup(new, HERE / f"{SCHEMA}.jsonl")
+
+
+if __name__ == "__main__":
+    main()
