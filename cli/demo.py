@@ -32,6 +32,7 @@ def demo(folder: Path | None) -> None:
         winner = _tell_story()
     explore = [
         f"cd {shlex.quote(str(folder))}",
+        "promptstem why planner",
         "promptstem blame planner",
         "promptstem tree planner",
         "promptstem log planner",
@@ -69,7 +70,7 @@ def _tell_story() -> int:
         before, after = world.quality(SEED_TEXT), world.quality(winner.text or "")
         _narrate(f"The true quality, which only a simulation knows: {before:.2f} -> {after:.2f}.")
         _narrate("3. Every line has a reason.")
-        _run("why", "planner")
+        _run("why", "planner", "--line", "2")
         _narrate("4. A hasty edit has no evidence. It takes a waiver, and a rollback undoes it.")
         edit = str(registry.add("planner", _HASTY_EDIT, message="Simpler"))
         _run("promote", edit)

@@ -202,7 +202,7 @@ class _Race:
             reason = (
                 f"scored {out_of_five(mean(scores.values()))} out of 5 on {len(scores)} examples, "
                 f"and is estimated at {5 * (estimate(version) - estimate(parent)):+z.2f} "
-                f"against {lab.name(parent)}"
+                f"points against {lab.name(parent)}"
             )
             lab.decide(version, estimate(version) > estimate(parent), reason, self._score(version))
 

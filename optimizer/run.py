@@ -19,6 +19,7 @@ from promptstem.registry.errors import Conflict, PromptstemError
 from promptstem.registry.evaluations import start_trial
 from promptstem.registry.events.runs import RunFinished, RunStarted, WinnerNamed
 from promptstem.registry.evidence import gather_evidence, steering_inputs
+from promptstem.registry.examples import MUST_PASS
 from promptstem.registry.promotion.decision import Refused
 from promptstem.registry.stats import smallest_gain
 from promptstem.registry.storage.log import find_last
@@ -88,10 +89,11 @@ def _name_winner(tx: "Transaction", lab: Lab, winner: int, env: str) -> WinnerNa
     name, held_out = lab.recorder.name, lab.ground.splits["test"]
     rivals = {winner, served(tx, name, env) or lab.seed}
     steered = steering_inputs(tx, name, rivals, (sample.stored for sample in held_out))
-    fair = [sample for sample in held_out if sample.stored.inputs not in steered]
-    fair = [fair[index] for index in sampling_order([sample.example for sample in fair])]
+    # A must-pass example that a search saw proves no gain, but the winner can still fail it.
+    useful = [s for s in held_out if s.stored.inputs not in steered or MUST_PASS in s.example.tags]
+    useful = [useful[index] for index in sampling_order([sample.example for sample in useful])]
     room = lab.meter.rollouts_in(lab.meter.share_left()) / 2
-    tested = [] if winner == lab.seed else fair[: int(min(room, len(fair)))]
+    tested = [] if winner == lab.seed else useful[: int(min(room, len(useful)))]
     if tested:
         start_trial(tx, name, winner, lab.recorder.setup, [sample.stored for sample in tested])
     examples = tuple(sample.ref for sample in tested)

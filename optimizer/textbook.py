@@ -61,7 +61,7 @@ async def _contest(lab: Lab, children: Sequence[Child]) -> None:
     if gains[best] > 0:
         await lab.evaluate([best], _validation(lab))
     for version in versions:
-        gain = out_of_five(gains[version], "+z")
+        gain = out_of_five(gains[version], "+")
         result = f"{gain} out of 5 against {lab.name(parent)} on the minibatch"
         validated = lab.scores(version, _validation(lab))
         if version != best or gains[version] <= 0:

@@ -90,7 +90,7 @@ def find_removals(db: Reader, version: Version, text: str) -> list[Step]:
 
 def out_of_five(score: float, sign: str = "") -> str:
     """People read scores on the judge's scale. They are stored from 0 to 1."""
-    return f"{5 * score:{sign}.1f}"
+    return f"{5 * score:{sign}z.1f}"
 
 
 def _history(

@@ -9,12 +9,13 @@ import numpy as np
 import pytest
 
 import promptstem
-from promptstem import Client, InvalidInput, Registry
+from promptstem import Client, Example, InvalidInput, Registry
 from promptstem.optimizer import racing
 from promptstem.optimizer.history import read_run
 from promptstem.optimizer.regression import Regression
 from promptstem.optimizer.selection import pareto, pareto_front
 from promptstem.simulator.task_files import SEED_TEXT
+from support import propose, score
 
 
 def test_the_whole_path_from_add_to_rollback(registry, simulate, cli):
@@ -179,8 +180,8 @@ def test_the_regression_agrees_with_the_closed_form():
     rng = np.random.default_rng(0)
     rows, scores = np.c_[np.ones(60), rng.random((60, 8)) < 0.4], rng.random(60)
     regression = Regression({"x": 2})
-    for row, score in zip(rows, scores, strict=True):
-        regression.add([("x", column) for column in np.flatnonzero(row)], score)
+    for row, value in zip(rows, scores, strict=True):
+        regression.add([("x", column) for column in np.flatnonzero(row)], value)
     exact = np.linalg.solve(rows.T @ rows + 2 * np.eye(9), rows.T @ scores)
     found = regression.solve()
     assert [found["x", column] for column in range(9)] == pytest.approx(exact, abs=1e-4)
@@ -192,3 +193,16 @@ def test_a_canary_in_the_way_does_not_fail_a_run_that_completed(models):
     messages = []
     assert not models.optimize(promote=True, progress=messages.append).promoted
     assert "is on trial" in messages[-1]
+
+
+def test_a_must_pass_example_that_an_earlier_search_saw_can_still_stop_the_winner(models):
+    seen = Example({"query": "What solves riddle number 999?"}, tags=("must-pass",))
+    earlier = propose(models.registry, f"{models.seed}\n", name="qa", run=99)
+    models.registry.promote("qa", earlier, waive=["evidence"], reason="To start from it")
+    score(models.registry, 2, [1], name="qa", split="train", run=99, inputs=lambda _: seen.inputs)
+    models.registry.set_policy("qa", {"must_pass": 0.8})
+    models.task = lambda text: "right" if models.fix in text and "999" not in text else "wrong"
+    others = [Example({"query": f"What solves riddle number {n}?"}) for n in range(60)]
+    decision = models.optimize(examples=[seen, *others], promote=True).decision
+    assert [verdict.rule for verdict in decision.failures] == ["must-pass"]
+    assert "no held-out results" not in decision.failures[0].detail
