@@ -77,9 +77,9 @@ def everyday(text: str) -> list[Operation]:
         ),
         Operation("blame NAME", lambda r, n: r.blame(n), "GET blame/NAME"),
         Operation(
-            "why NAME --removed version",
-            lambda r, n: r.why_removed(n, text="version"),
-            "GET why-removed/NAME?text=version",
+            "why NAME --removed semicolons",
+            lambda r, n: r.why_removed(n, text="semicolons"),
+            "GET why-removed/NAME?text=semicolons",
         ),
         Operation("rollback NAME", lambda r, n: r.rollback(n), "POST rollback/NAME", {}),
         Operation("withdraw NAME", lambda r, n: r.withdraw(n), "POST withdraw/NAME", {}),
@@ -159,8 +159,8 @@ def on_a_registry(scale: int, rounds: int) -> Timings:
     with Client() as client:
         for count in range(1000 * scale):
             client.report(client.get("planner"), score=count % 5 / 5, inputs={"query": count})
-    before = PROSE[: 5000 * scale]
-    after = before.replace("version", "revision")
+    before = f"Never use semicolons.\n{PROSE[: 5000 * scale]}"
+    after = before.replace("version", "revision").replace("semicolons", "colons")
     Path("new.md").write_text(after)
     Path("policy.toml").write_text("min_score = 0.5")
     writer = registry.acting_as("writer")

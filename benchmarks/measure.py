@@ -1,6 +1,7 @@
 """Timing and tables, for all the benchmarks. Times are in seconds."""
 
 import argparse
+import gc
 import math
 import subprocess
 import time
@@ -21,9 +22,19 @@ def elapsed(action: Callable[[], object]) -> float:
     return time.perf_counter() - started
 
 
-def side_by_side(*actions: Callable[[], object], rounds: int, calls: int = 1) -> list[float]:
+def side_by_side(
+    *actions: Callable[[], object],
+    rounds: int,
+    calls: int = 1,
+    between: Callable[[], object] = lambda: None,
+) -> list[float]:
     """Each action's median time for a call. They take turns, so that noise falls on all alike."""
-    timers = [Timer(action, setup="import gc; gc.enable()") for action in actions]
+
+    def start_turn() -> None:
+        between()
+        gc.enable()  # timeit turns it off
+
+    timers = [Timer(action, setup=start_turn) for action in actions]
     times = [[timer.timeit(calls) / calls for timer in timers] for _ in range(rounds)]
     return [median(each) for each in zip(*times, strict=True)]
 

@@ -7,6 +7,7 @@ import logging
 import os
 import sys
 import tempfile
+import threading
 from collections.abc import Callable
 from itertools import count
 from pathlib import Path
@@ -69,6 +70,13 @@ def mlflow_actions(path: Path) -> Actions:
     return actions
 
 
+def finish_threads() -> None:
+    """Each of MLflow's fetches leaves a thread running, which would be timed in our turn."""
+    for thread in threading.enumerate():
+        if thread.name.startswith("link_prompt"):
+            thread.join()
+
+
 def compare_with_mlflow(folder: Path, versions: int, rounds: int) -> None:
     small = our_actions(fill(folder / "small.db", 10), 10)
     large = our_actions(fill(folder / "large.db", versions), versions)
@@ -76,7 +84,7 @@ def compare_with_mlflow(folder: Path, versions: int, rounds: int) -> None:
     rows = []
     for name, target in TARGETS.items():
         few, many, theirs = side_by_side(
-            small[name], large[name], mlflow[name], rounds=rounds, calls=5
+            small[name], large[name], mlflow[name], rounds=rounds, calls=5, between=finish_threads
         )
         ratio = theirs / max(few, many)
         targets = verdict(f"{target}x", ratio >= target), verdict("no slower", many <= few * NOISE)
