@@ -244,6 +244,7 @@ def test_a_read_only_folder_is_served(application):
         Path(folder).chmod(0o555)
         code = f"""
             import os
+            import urllib.parse  # pathlib loads it late, when Python's files may be out of reach
 
             if os.getuid() == 0:
                 os.setuid(65534)  # permissions do not hold for root
