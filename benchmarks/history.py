@@ -14,6 +14,7 @@ from synthetic import Writer, large_registry
 
 import promptstem
 from promptstem import Registry
+from promptstem.registry.storage.chain import read_head
 
 MOST_MEGABYTES = 200
 EVENTS_A_SECOND = {"verify": 50_000, "rebuild": 20_000, "backup": 20_000}
@@ -44,7 +45,7 @@ def upkeep(job: str, location: str, scratch: Path) -> list[str]:
         "backup": lambda: promptstem.backup(registry, scratch / "backup.jsonl"),
     }
     with registry.read() as db:
-        events = db.value("SELECT max(position) FROM promptstem_events")
+        events = read_head(db).position
     rate, target = events / elapsed(jobs[job]), EVENTS_A_SECOND[job]
     megabytes = _peak_megabytes()
     met = rate >= target and megabytes <= MOST_MEGABYTES

@@ -5,13 +5,13 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, Literal
-from urllib.parse import urlsplit
 
 from msgspec import Meta, Struct, structs
 
 from promptstem.registry.errors import InvalidInput
 from promptstem.registry.files import read_text, read_toml
 from promptstem.registry.names import check_name
+from promptstem.registry.remote.urls import is_http_url
 from promptstem.registry.settings import (
     InvalidSetting,
     check_fields,
@@ -247,12 +247,7 @@ def _api_keys(table: dict[str, Any]) -> Iterator[str]:
 
 
 def _is_url(text: str) -> bool:
-    try:
-        url = urlsplit(text)
-        is_whole = bool(url.hostname) and url.port != 0  # a faulty port raises
-    except ValueError:
-        return False
-    return is_whole and url.scheme in ("http", "https") and text.isprintable() and " " not in text
+    return is_http_url(text) and text.isprintable() and " " not in text
 
 
 def _as_json(key: str, value: object) -> str:
